@@ -1,0 +1,54 @@
+"""Every way of dropping input and every error that we survive, each with its explanation."""
+
+import traceback
+from enum import Enum
+
+from msgspec import Struct
+
+
+class Dropped(Enum):
+    """The `reason` of `ab_exporter_dropped_total`. The value is what the log says."""
+
+    malformed_line = "dropped a line that is not an event"
+    damaged_line = "dropped the remains of an interrupted write, and kept the event beside them"
+    oversized_line = "dropped a line longer than max_line_bytes"
+    bad_field = "ignored a missing or invalid field"
+    bad_assignment = "ignored an assignment that names no experiment and variant"
+    conflicting_assignment = "ignored an assignment that disagrees with the session's first"
+    long_name = "ignored an assignment with a name over 200 characters"
+    too_many_arms = "left a session out of a new arm; raise max_arms or retire an experiment"
+    too_many_experiments = "ignored an assignment, as the session is in 100 experiments"
+    too_many_open_turns = "stopped timing a turn, as the session has 1,000 open"
+    too_many_agents = "skipped an agent's folder, as the root holds 100"
+    unreadable = "cannot read this, and will try again"
+    rewritten_log = "the log was rewritten, so events no later than those counted are skipped"
+    expired_sample = "deleted samples that on_sample had not yet taken"
+
+
+class Failed(Enum):
+    """The `kind` of `ab_exporter_errors_total`."""
+
+    derive = "a derive rule failed"
+    on_sample = "on_sample failed"
+    split = "a split failed, so the session is skipped"
+    config = "the config is invalid, so the last good one stays"
+    ledger = "the ledger failed"
+    watch = "file notifications failed, so changes are found by polling"
+    otlp = "an OTLP export failed"
+    fatal = "cannot run"
+
+
+class Problem(Struct, array_like=True, gc=False):
+    count: int
+    first: str  # the place of the first one, and details that hold nothing of a conversation
+
+
+class Problems(dict[Dropped | Failed, Problem]):
+    def add(self, kind: Dropped | Failed, where: str, count: int = 1) -> None:
+        self.setdefault(kind, Problem(0, where)).count += count
+
+
+def type_and_place(error: BaseException) -> str:
+    """Describes an error without its message, which may quote a conversation."""
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    return f"{type(error).__name__} at {frame.f_code.co_filename}:{line}"
