@@ -1,0 +1,94 @@
+"""Settings and experiments together, and noticing when their files change."""
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from exporter.errors import UserError
+from exporter.experiments.folder import (
+    SETTINGS_FILES,
+    Declared,
+    Files,
+    load_experiments,
+    misplaced,
+    read_folder,
+)
+from exporter.experiments.validation import ConfigError, convert
+from exporter.experiments.yaml_file import parse_yaml
+from exporter.settings import PATH_SETTINGS, Settings
+
+log = logging.getLogger("exporter")
+
+
+class Config(Struct, frozen=True):
+    settings: Settings = Settings()
+    declared: Declared = Declared()
+
+
+class ConfigLoader:
+    """Loads a config folder. `overrides`, from flags and variables, win over its settings."""
+
+    def __init__(self, folder: Path | None, overrides: Mapping[str, Any]) -> None:
+        self._folder = folder
+        self._overrides = overrides
+        self._loaded: Files | str | None = None
+        self._seen: Files | str | None = None
+
+    def load(self) -> Config:
+        self._loaded = self._seen = files = self._read()
+        if isinstance(files, str):
+            raise UserError(files)
+        for path in misplaced(self._folder) if self._folder else ():
+            log.warning("%s is not read: experiments belong in ab.yaml, ab.py or ab/", path)
+        return Config(self._settings(files), load_experiments(files))
+
+    def settings(self) -> Settings:
+        """The settings alone, for which no experiment's code has to run."""
+        return self._settings(read_folder(self._folder))
+
+    def best_settings(self) -> Settings:
+        """The same, without the file's if that is invalid."""
+        try:
+            return self.settings()
+        except UserError:
+            return self._settings({})
+
+    def has_changed(self) -> bool:
+        """True once two calls in a row see the same new content, so a half-saved file is not."""
+        before, self._seen = self._seen, self._read()
+        return before == self._seen != self._loaded
+
+    def _read(self) -> Files | str:
+        try:
+            return read_folder(self._folder)
+        except UserError as error:
+            return str(error)
+
+    def _settings(self, files: Files) -> Settings:
+        values: dict[str, Any] = {}
+        for path, content in files.items():
+            if path.name in SETTINGS_FILES and path.parent == self._folder:
+                values |= _located(parse_yaml(path, content, _checked), path.parent)
+        try:
+            return convert(values | _located(self._overrides, Path()), Settings)
+        except ConfigError as error:
+            raise UserError(f"--{error.place[0].replace('_', '-')}: {error.problem}") from None
+
+
+def _checked(document: Any) -> Mapping[str, Any]:
+    convert(document, Settings)
+    return dict(document)
+
+
+def _located(values: Mapping[str, Any], base: Path) -> dict[str, Any]:
+    """`values` with each path made absolute."""
+    return {
+        name: os.path.abspath(base / os.path.expanduser(value))
+        if name in PATH_SETTINGS and value
+        else value
+        for name, value in values.items()
+    }

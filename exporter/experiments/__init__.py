@@ -1,0 +1,1 @@
+"""What users declare: experiments, their splits and derive rules, and the folder they live in."""
