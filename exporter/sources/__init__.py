@@ -1,0 +1,12 @@
+"""Finding sessions and reading them into facts, with one package for each agent server."""
+
+from exporter.settings import Settings
+from exporter.sources.agent_sdk.source import AgentSdk
+from exporter.sources.source import Source
+
+
+def sources_for(settings: Settings) -> dict[str, Source]:
+    sources: list[Source] = []
+    if settings.state_root:
+        sources.append(AgentSdk(settings.state_root, settings.max_line_bytes, settings.assignment))
+    return {source.name: source for source in sources}

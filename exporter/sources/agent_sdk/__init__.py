@@ -1,0 +1,1 @@
+"""The Agent SDK's `events.ndjson`: bytes to lines, lines to events, events to facts."""

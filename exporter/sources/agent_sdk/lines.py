@@ -1,0 +1,104 @@
+"""Takes new lines from a log, and notices when the log was rewritten."""
+
+import os
+from collections.abc import Callable, Iterator
+from io import BytesIO
+from zlib import crc32
+
+from msgspec import Struct
+
+BLOCK = 1 << 18
+_LEAST_CHECKED = 1 << 10  # so that a blank last line is never all that vouches for a file
+
+
+class Place(Struct, array_like=True, gc=False):
+    """An offset, and a hash of the bytes just before it: at least the last line read."""
+
+    offset: int = 0
+    checked: int = 0
+    checksum: int = 0
+    in_long_line: bool = False
+
+
+class Rewritten:
+    """The file no longer holds what was read, so the lines that follow start from its top."""
+
+
+class TooLong:
+    """A line is over the limit, and is being passed over."""
+
+
+class LineReader:
+    """Moves `place` past each list of lines as it is taken."""
+
+    def __init__(self, file: int, place: Place, max_line: int) -> None:
+        self.place = place
+        self.bytes_read = 0
+        self.is_done = False
+        self.ends_in_hole = False  # NFS shows NULs where bytes have yet to arrive
+        self._file = file
+        self._max_line = max_line
+
+    def blocks(
+        self, end: int, budget: int, is_whole: Callable[[bytes], bool]
+    ) -> Iterator[tuple[int, list[bytes] | TooLong | Rewritten]]:
+        """Yields offsets and what is there. A last line with no newline comes if `is_whole`."""
+        while self.bytes_read < budget and not self.is_done:
+            offset, checked = self.place.offset, self.place.checked
+            wanted = max(min(BLOCK, end - offset), 0)
+            # One read both proves the old bytes and brings the new, so no rewrite fits between.
+            data = os.pread(self._file, checked + wanted, offset - checked)
+            if len(data) < checked or crc32(data[:checked]) != self.place.checksum:
+                self.place = Place()
+                yield offset, Rewritten()
+                continue
+            self.is_done = len(data) - checked < BLOCK
+            if self.place.in_long_line:
+                newline = data.find(b"\n", checked)
+                self._advance(data, newline + 1 or len(data), 0, in_long_line=newline < 0)
+                self.is_done &= newline < 0
+                continue
+            if not self.is_done and data.find(b"\n", checked) < 0:
+                length = self._length_of_line(offset, end)
+                if length > self._max_line:
+                    self._advance(data, len(data), 0, in_long_line=True)
+                    yield offset, TooLong()
+                    continue
+                data = data[:checked] + os.pread(self._file, min(length + 1, end - offset), offset)
+                self.is_done = not data.endswith(b"\n")
+            yield from self._lines(data, is_whole)
+
+    def _lines(
+        self, data: bytes, is_whole: Callable[[bytes], bool]
+    ) -> Iterator[tuple[int, list[bytes] | TooLong]]:
+        offset, stream = self.place.offset, BytesIO(data)
+        stream.seek(self.place.checked)
+        lines, taken = stream.readlines(), len(data)
+        if lines and not data.endswith(b"\n") and not (self.is_done and is_whole(lines[-1])):
+            taken -= len(lines.pop())
+            self.ends_in_hole = self.is_done and data.endswith(b"\0")
+        if not lines:
+            return
+        self._advance(data, taken, len(lines[-1]))
+        if taken <= self._max_line:
+            yield offset, lines
+            return
+        for line in lines:
+            yield offset, TooLong() if len(line) - line.endswith(b"\n") > self._max_line else [line]
+            offset += len(line)
+
+    def _advance(self, data: bytes, taken: int, last_line: int, in_long_line: bool = False) -> None:
+        new = taken - self.place.checked
+        checked = min(taken, max(last_line, _LEAST_CHECKED))
+        checksum = crc32(memoryview(data)[taken - checked : taken])
+        self.place = Place(self.place.offset + new, checked, checksum, in_long_line)
+        self.bytes_read += new
+
+    def _length_of_line(self, start: int, end: int) -> int:
+        """Without its newline, and no further than just past the limit."""
+        at, end = start, min(end, start + self._max_line + 1)
+        while block := os.pread(self._file, min(BLOCK, end - at), at):
+            if (newline := block.find(b"\n")) >= 0:
+                return at + newline - start
+            at += len(block)
+        return at - start

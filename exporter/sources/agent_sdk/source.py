@@ -1,0 +1,140 @@
+"""Where an Agent SDK server keeps its logs, and one reading of one of them."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec import Raw, json
+
+from exporter.core.facts import SessionKey
+from exporter.core.problems import Dropped, Problems
+from exporter.core.rules import Rules
+from exporter.sources import files
+from exporter.sources.agent_sdk.events import salvage
+from exporter.sources.agent_sdk.lines import LineReader, Place, Rewritten, TooLong
+from exporter.sources.agent_sdk.translate import Memory, Translator
+from exporter.sources.source import UNSURE, Reading
+
+LOG = "events.ndjson"
+MAX_AGENTS = 100
+# Beside `sessions/`, these are the one agent's own folders, not other agents' slugs.
+_NOT_SLUGS = frozenset({"sessions", "evals", "kv", "memory", "slack", "traces"})
+_decode_cursor = json.Decoder(tuple[Place, Memory] | None).decode
+
+
+class AgentSdk:
+    name = "sdk"
+
+    def __init__(self, root: str, max_line: int, assignment: Sequence[str]) -> None:
+        self.root = root
+        self._max_line = max_line
+        self._assignment = assignment
+
+    def shelves(self, problems: Problems) -> dict[str, str]:
+        names = sorted(files.subfolders(self.root))
+        slugs = names
+        if "sessions" in names:
+            slugs = ["", *(name for name in names if name not in _NOT_SLUGS)]
+        shelves: dict[str, str] = {}
+        for slug in slugs:
+            shelf = os.path.join(self.root, slug, "sessions")
+            try:
+                os.close(files.open_folder(self.root, *filter(None, (slug, "sessions"))))
+            except OSError as error:
+                is_closed = isinstance(error, PermissionError) and slug != "lost+found"
+                if is_closed or os.path.isdir(shelf):
+                    problems.add(Dropped.unreadable, files.explain(error, shelf))
+            else:
+                if len(shelves) < MAX_AGENTS:
+                    shelves[slug] = shelf
+                else:
+                    problems.add(Dropped.too_many_agents, repr(shelf))
+        return shelves
+
+    def folder_name(self, session_id: str) -> str:
+        return session_id
+
+    def folders(self, key: SessionKey) -> Iterable[str]:
+        return (os.path.dirname(self._log(key)),)
+
+    def probe(self, key: SessionKey) -> tuple[int, float]:
+        status = os.lstat(self._log(key))
+        return files.stamp_of(status), status.st_mtime
+
+    def end(self, key: SessionKey) -> int:
+        return os.lstat(self._log(key)).st_size
+
+    def read(
+        self,
+        key: SessionKey,
+        cursor: Raw,
+        rules: Rules,
+        until: int,
+        budget: int,
+        problems: Problems,
+    ) -> Reading:
+        place, memory = _decode_cursor(cursor) or (Place(), Memory())
+        path = self._log(key)
+        file, status = self._open(key)
+        try:
+            reader = LineReader(file, place, self._max_line)
+            translator = Translator(
+                memory, rules, self._assignment, problems, path, key.id, status.st_mtime
+            )
+            for offset, found in reader.blocks(min(until, status.st_size), budget, _is_event):
+                if isinstance(found, Rewritten):
+                    memory.rereading = True
+                    problems.add(Dropped.rewritten_log, repr(path))
+                elif not isinstance(found, TooLong):
+                    translator.feed(offset, found)
+                elif not memory.rereading:
+                    problems.add(Dropped.oversized_line, f"{path!r} at byte {offset}")
+        finally:
+            os.close(file)
+        is_all = reader.is_done and until >= status.st_size and not reader.ends_in_hole
+        return Reading(
+            facts=translator.facts(),
+            cursor=Raw(json.encode((reader.place, memory))),
+            position=reader.place.offset,
+            more=not reader.is_done,
+            stamp=files.trusted_stamp(status) if is_all else UNSURE,
+            modified=status.st_mtime,
+            bytes_read=reader.bytes_read,
+            events_read=translator.events,
+        )
+
+    def why_empty(self) -> str:
+        root = Path(self.root)
+        nearby = {
+            LOG: root.parent.parent,
+            f"*/{LOG}": root.parent,
+            f".agent-serve/sessions/*/{LOG}": root / ".agent-serve",
+        }
+        for pattern, likely in nearby.items():
+            if any(root.glob(pattern)):
+                return f"the root looks a level off: try --state-root {likely}"
+        if deeper := next(root.glob(f"*/*/sessions/*/{LOG}"), None):
+            return f"the root looks a level off: try --state-root {deeper.parents[3]}"
+        return f"logs are expected at sessions/<id>/{LOG} or <agent>/sessions/<id>/{LOG}"
+
+    def why_unassigned(self) -> str:
+        return (
+            f"no log has a usable {self._assignment[0]!r} event. Either the server's release has "
+            "no A/B support or no experiment is defined on it, or it names the event differently "
+            "(set assignment_event)"
+        )
+
+    def _log(self, key: SessionKey) -> str:
+        agent = f"{key.agent}/" if key.agent else ""
+        return f"{self.root}/{agent}sessions/{key.id}/{LOG}"
+
+    def _open(self, key: SessionKey) -> tuple[int, os.stat_result]:
+        folder = files.open_folder(self.root, *filter(None, (key.agent, "sessions", key.id)))
+        try:
+            return files.open_file(folder, LOG)
+        finally:
+            os.close(folder)
+
+
+def _is_event(tail: bytes) -> bool:
+    return tail.rstrip().endswith(b"}") and salvage(tail) is not None

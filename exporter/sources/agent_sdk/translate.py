@@ -1,0 +1,246 @@
+"""Turns a log's lines into facts."""
+
+import hashlib
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from msgspec import Struct, json
+
+from exporter.core.facts import MAX_NAME_LENGTH, Assigned, Counted, Fact, Settled, Started
+from exporter.core.metrics import NANO, duration_key, tool_error_key
+from exporter.core.problems import Dropped, Failed, Problems
+from exporter.core.rules import Event, Rules
+from exporter.sources.agent_sdk.events import UNDECODABLE, Envelope, Usage, decode, salvage_line
+
+MAX_OPEN_TURNS = 1000
+_MICROSECOND = timedelta(microseconds=1)
+_DELTAS = ("message.appended", "reasoning.appended")
+_DELTA_HEADS = tuple(f'"type":"{kind}","data":'.encode() for kind in _DELTAS)
+_BRACE = ord("{")
+_NO_USAGE = Usage()
+
+
+class Memory(Struct, array_like=True, gc=False):
+    """What a later reading must know of the lines before it."""
+
+    # The greatest (at, index) counted. After a rewrite, events are skipped until one passes it.
+    latest_at: datetime = datetime.min.replace(tzinfo=UTC)
+    latest_index: int = -1
+    rereading: bool = False
+    open_turns: dict[str, datetime | None] = {}
+
+
+class _Whole(Struct):
+    data: Any = None
+
+
+_decode_whole = json.Decoder(_Whole, float_hook=float).decode
+
+
+class Translator:
+    """One reading of one log. It updates `memory` as it goes."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        rules: Rules,
+        assignment: Sequence[str],
+        problems: Problems,
+        path: str,
+        session_id: str,
+        modified: float,
+    ) -> None:
+        self.events = 0
+        self._memory = memory
+        self._rules = rules if rules else None
+        self._skips_deltas = not (self._rules and any(map(rules.want, _DELTAS)))
+        self._assignment = assignment
+        self._problems = problems
+        self._path = path
+        self._session_id = session_id
+        self._modified = modified
+        self._facts: list[Fact] = []
+        self._counts: dict[str, int] = {}
+        self._handlers = _HANDLERS | {assignment[0]: Translator._assigned}
+        self._lines: list[bytes] = []
+        self._line = b""
+        self._offset = 0
+
+    def facts(self) -> list[Fact]:
+        if self._counts:
+            self._facts.append(Counted(self._counts))
+            self._counts = {}
+        return self._facts
+
+    def feed(self, offset: int, lines: list[bytes]) -> None:
+        self._offset, self._lines = offset, lines
+        self.events += len(lines)
+        for line in _without_deltas(lines) if self._skips_deltas else lines:
+            self._line = line
+            try:
+                event = decode(line)
+            except UNDECODABLE:
+                self._feed_unusual(line)
+            else:
+                self._take(event, line)
+
+    def _feed_unusual(self, line: bytes) -> None:
+        events, is_damaged = salvage_line(line)
+        self.events += len(events) - 1
+        if is_damaged:
+            self._report(Dropped.damaged_line if events else Dropped.malformed_line)
+        for event in events:
+            self._take(event.envelope, event.text)
+            if event.bad_fields and event.envelope.type in _HANDLERS:
+                # A bad `at` is reported where it is needed, as a missing one is.
+                for field in (field for field in event.bad_fields if field != "at"):
+                    self._report(Dropped.bad_field, field)
+
+    def _take(self, event: Envelope, text: bytes) -> None:
+        memory = self._memory
+        at = event.at or memory.latest_at
+        if at > memory.latest_at or (at == memory.latest_at and event.index > memory.latest_index):
+            memory.latest_at, memory.latest_index, memory.rereading = at, event.index, False
+        elif memory.rereading:
+            return
+        if self._rules and self._rules.want(event.type):
+            self._derive(self._rules, event, text)
+        if handler := self._handlers.get(event.type):
+            handler(self, event, text)
+
+    def _session_started(self, event: Envelope, text: bytes) -> None:
+        if event.data.channel_id:
+            self.facts().append(Started(event.data.channel_id))
+
+    def _assigned(self, event: Envelope, text: bytes) -> None:
+        data = self._data_of(text)
+        _, experiment_field, variant_field = self._assignment
+        experiment, variant = _name_at(data, experiment_field), _name_at(data, variant_field)
+        if experiment and variant != "":
+            self.facts().append(Assigned(experiment, variant, self._time_of(event)))
+            return
+        keys = ", ".join(repr(key[:40]) for key in list(data)[:10]) or "none"
+        self._report(
+            Dropped.bad_assignment,
+            f"its keys are {keys}, where {experiment_field!r} and {variant_field!r} should hold "
+            "names; set assignment_experiment_field and assignment_variant_field",
+        )
+
+    def _tool_result(self, event: Envelope, text: bytes) -> None:
+        counts = self._counts
+        counts["toolCalls"] = counts.get("toolCalls", 0) + 1
+        if event.data.is_error:
+            self._add("toolErrors", 1)
+            self._add(tool_error_key(event.data.tool_name or ""), 1)
+
+    def _turn_started(self, event: Envelope, text: bytes) -> None:
+        open_turns, turn = self._memory.open_turns, _turn_of(event)
+        if turn not in open_turns:
+            self._add("openTurns", 1)
+        open_turns[turn] = event.at
+        if event.at is None:
+            self._report(Dropped.bad_field, "at")
+        if len(open_turns) > MAX_OPEN_TURNS:
+            del open_turns[next(iter(open_turns))]
+            self._report(Dropped.too_many_open_turns)
+
+    def _turn_completed(self, event: Envelope, text: bytes) -> None:
+        # Each turn's end starts `counts` afresh, so these keys are not in it yet.
+        counts, usage, cost = self._counts, event.data.usage or _NO_USAGE, event.data.cost
+        counts["inputTokens"] = int(usage.input_tokens or 0)
+        counts["outputTokens"] = int(usage.output_tokens or 0)
+        counts["cacheReadTokens"] = int(usage.cache_read_tokens or 0)
+        counts["cacheWriteTokens"] = int(usage.cache_write_tokens or 0)
+        if cost is None or cost.total_usd is None:
+            counts["unpricedTurns"] = 1
+        else:
+            counts["costUsd"] = round(cost.total_usd * NANO)
+        self._turn_ended(event)
+
+    def _turn_failed(self, event: Envelope, text: bytes) -> None:
+        self._counts["turnFailures"] = 1
+        if event.data.status == "cancelled":
+            self._counts["turnCancellations"] = 1
+        self._turn_ended(event)
+
+    def _turn_ended(self, event: Envelope) -> None:
+        counts, open_turns, turn = self._counts, self._memory.open_turns, _turn_of(event)
+        counts["turns"] = 1
+        if turn in open_turns:
+            self._add("openTurns", -1)
+        started = open_turns.pop(turn, None)
+        if event.at is None or (started and event.at < started):
+            self._report(Dropped.bad_field, "at")
+        elif started:
+            counts["wallTimeMs"] = elapsed = (event.at - started) // _MICROSECOND
+            counts[duration_key(elapsed)] = 1
+        self.facts().append(Settled(event.type, self._time_of(event)))
+
+    def _derive(self, rules: Rules, event: Envelope, text: bytes) -> None:
+        turn = None if event.turn_id is None else str(event.turn_id)
+        index = None if event.index < 0 else event.index
+        whole = Event(event.type, self._data_of(text), self._session_id, turn, index, event.at)
+        for failure in rules.apply(whole, self._counts):
+            self._report(Failed.derive, failure)
+
+    def _data_of(self, text: bytes) -> dict[str, Any]:
+        try:
+            data = _decode_whole(text.decode(errors="replace")).data
+        except UNDECODABLE:
+            self._report(Dropped.bad_field, "data")
+            return {}
+        return data if isinstance(data, dict) else {}
+
+    def _add(self, key: str, amount: int) -> None:
+        self._counts[key] = self._counts.get(key, 0) + amount
+
+    def _time_of(self, event: Envelope) -> datetime:
+        return event.at or datetime.fromtimestamp(self._modified, UTC)
+
+    def _report(self, kind: Dropped | Failed, detail: str = "") -> None:
+        if self._memory.rereading:
+            return
+        where = ""
+        if kind not in self._problems:  # only the first one's place is shown, and it takes a search
+            offset = self._offset + sum(map(len, self._lines[: self._lines.index(self._line)]))
+            where = f"{self._path!r} at byte {offset}" + (f": {detail}" if detail else "")
+        self._problems.add(kind, where)
+
+
+_HANDLERS = {
+    "session.started": Translator._session_started,
+    "action.result": Translator._tool_result,
+    "turn.started": Translator._turn_started,
+    "turn.completed": Translator._turn_completed,
+    "turn.failed": Translator._turn_failed,
+}
+
+
+def _without_deltas(lines: list[bytes]) -> list[bytes]:
+    """Leaves out the lines that are surely text deltas, which are most of a log's bytes.
+
+    With just two opening braces, such a line can neither be a tool's output that imitates a delta
+    nor hide an event appended to its stump. Any other delta is decoded, and then ignored.
+    """
+    return [
+        line
+        for line in lines
+        if not (head := line.rpartition(b"{")[0]).endswith(_DELTA_HEADS)
+        or _BRACE in head[1:]
+        or line[-3:] != b"}}\n"
+    ]
+
+
+def _turn_of(event: Envelope) -> str:
+    turn = str(event.turn_id)
+    return turn if len(turn) <= MAX_NAME_LENGTH else hashlib.sha256(turn.encode()).hexdigest()
+
+
+def _name_at(value: Any, path: str) -> str | None:
+    """The name or the null at a dotted path, or else the empty string."""
+    for step in path.removeprefix("data.").split("."):
+        value = value.get(step, "") if isinstance(value, dict) else ""
+    if value is None or isinstance(value, str):
+        return value
+    return str(value) if type(value) is int else ""

@@ -1,0 +1,66 @@
+"""Careful access to files that the agent controls."""
+
+import errno
+import os
+import stat
+import time
+
+from exporter.sources.source import UNSURE
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+_COARSEST_CLOCK = 1.0
+
+
+def open_folder(root: str, *names: str) -> int:
+    """Opens a folder under `root` without following any link on the way down."""
+    descriptor = os.open(root, _FOLDER)
+    for name in names:
+        parent = descriptor
+        try:
+            descriptor = os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=parent)
+        finally:
+            os.close(parent)
+    return descriptor
+
+
+def open_file(folder: int, name: str) -> tuple[int, os.stat_result]:
+    """Opens a regular file. A link is not followed, and a FIFO does not block."""
+    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        os.close(descriptor)
+        raise OSError(errno.EINVAL, "not a regular file")
+    return descriptor, status
+
+
+def stamp_of(status: os.stat_result) -> int:
+    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def trusted_stamp(status: os.stat_result) -> int:
+    """A file written just now could change again within one tick of the file system's clock."""
+    return UNSURE if abs(time.time() - status.st_mtime) < _COARSEST_CLOCK else stamp_of(status)
+
+
+def subfolders(path: str) -> list[str]:
+    """The names in a folder that are not plain files. Links stay in, so reading reports them."""
+    with os.scandir(path) as entries:
+        return [entry.name for entry in entries if not entry.is_file(follow_symlinks=False)]
+
+
+def is_text(name: str) -> bool:
+    """False for a file name that is not UTF-8, which no label or ledger can hold."""
+    return name.isascii() or not any("\ud800" <= character <= "\udfff" for character in name)
+
+
+def explain(error: OSError, path: str) -> str:
+    """Why `path` cannot be read, and for want of permission, which user could."""
+    reason = f"{path!r}: {error.strerror}"
+    if error.errno in (errno.ELOOP, errno.ENOTDIR):
+        return f"{reason} (links are not followed)"
+    if isinstance(error, PermissionError):
+        while not os.path.lexists(path):
+            path = os.path.dirname(path)
+        owner = os.lstat(path).st_uid
+        return f"{reason}; run as UID {owner}, which owns it, not as UID {os.geteuid()}"
+    return reason

@@ -1,0 +1,60 @@
+"""Lists the sessions that are on disk."""
+
+from collections.abc import Iterable, Iterator
+
+from exporter.core.facts import SessionKey
+from exporter.core.problems import Dropped, Problems
+from exporter.sources.files import explain, is_text, subfolders
+from exporter.sources.source import Source
+
+
+def list_shelves(source: Source, problems: Problems) -> dict[str, str] | None:
+    """Each agent's folder of sessions, or None while the root cannot be read."""
+    try:
+        shelves = source.shelves(problems)
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        problems.add(Dropped.unreadable, explain(error, source.root))
+        return None
+    return {agent: shelves[agent] for agent in _nameable(shelves, source.root, problems)}
+
+
+def list_shelf(path: str, problems: Problems) -> list[str] | None:
+    """The ids of the sessions in a folder, or None while it cannot be read."""
+    try:
+        return _nameable(subfolders(path), path, problems)
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        problems.add(Dropped.unreadable, explain(error, path))
+        return None
+
+
+def list_sessions(sources: Iterable[Source], problems: Problems) -> Iterator[SessionKey]:
+    for source in sources:
+        for agent, path in (list_shelves(source, problems) or {}).items():
+            for session_id in sorted(list_shelf(path, problems) or ()):
+                yield SessionKey(source.name, agent, session_id)
+
+
+def why_no_sessions(source: Source) -> str:
+    problems = Problems()
+    try:
+        source.shelves(problems)
+        cause = next((problem.first for problem in problems.values()), None) or source.why_empty()
+    except FileNotFoundError:
+        return f"{source.root} does not exist"
+    except OSError as error:
+        cause = explain(error, source.root)
+    return f"no sessions under {source.root}: {cause}"
+
+
+def _nameable(names: Iterable[str], folder: str, problems: Problems) -> list[str]:
+    good = []
+    for name in names:
+        if is_text(name):
+            good.append(name)
+        else:
+            problems.add(Dropped.unreadable, f"{folder!r}: a folder's name is not UTF-8")
+    return good

@@ -1,0 +1,175 @@
+"""Finds new, changed and deleted sessions by polling. This is the truth; notifications are hints.
+
+Recent sessions are probed on every sweep. The others take turns, at a fixed rate.
+"""
+
+import heapq
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+
+from exporter.core.facts import SessionKey
+from exporter.core.problems import Problems
+from exporter.sources.files import stamp_of, trusted_stamp
+from exporter.sources.listing import list_shelf, list_shelves
+from exporter.sources.source import MISSING, UNSURE, Source
+
+INTERVAL = 0.5
+PROBES_PER_SECOND = 2300
+RECENT_SECONDS = 3600
+MAX_RECENT = 512
+_RELIST_SECONDS = 60
+_LISTED_PER_SECOND = 40_000  # a large folder that keeps changing is listed less often
+
+
+@dataclass
+class Shelf:
+    """One agent's folder of sessions."""
+
+    path: str = ""
+    stamps: dict[str, int] = field(default_factory=dict)  # all that an idle session costs
+    stamp: int = UNSURE
+    listed: float = float("-inf")
+    notified: bool = False  # notifications have told of its changes since it was listed
+
+
+class Sweep:
+    def __init__(self, sources: Mapping[str, Source]) -> None:
+        self.shelves: dict[tuple[str, str], Shelf] = {}
+        self._sources = sources
+        self._recent: dict[SessionKey, float] = {}
+        self._turns: Iterator[SessionKey] = iter(())
+        self._known_problems: set[tuple[object, str]] = set()
+
+    def __len__(self) -> int:
+        return sum(len(shelf.stamps) for shelf in self.shelves.values())
+
+    def remember(self, stamps: Iterable[tuple[str, str, str, int]]) -> None:
+        for source, agent, session_id, stamp in stamps:
+            if source in self._sources:
+                shelf = self.shelves.get((source, agent))
+                if shelf is None:
+                    shelf = self.shelves[source, agent] = Shelf()
+                shelf.stamps[session_id] = stamp
+
+    def note(self, key: SessionKey, stamp: int, modified: float, now: float) -> None:
+        """Records what a reading saw."""
+        shelf = self.shelves.get((key.source, key.agent))
+        if shelf and key.id in shelf.stamps:
+            shelf.stamps[key.id] = stamp
+            self._touch(key, modified, now)
+
+    def announce(self, key: SessionKey, now: float) -> None:
+        """Takes a notification's word that a session's folder came or went."""
+        if shelf := self.shelves.get((key.source, key.agent)):
+            shelf.stamps[key.id], shelf.notified = UNSURE, True
+            self._touch(key, now, now)
+
+    def recent(self, now: float) -> list[SessionKey]:
+        """The sessions that changed lately, newest first."""
+        newest = heapq.nlargest(MAX_RECENT, self._recent, key=self._recent.__getitem__)
+        since = now - RECENT_SECONDS
+        self._recent = {key: self._recent[key] for key in newest if self._recent[key] > since}
+        return list(self._recent)
+
+    def sweep(self, now: float, problems: Problems, *, everything: bool) -> list[SessionKey]:
+        """The sessions that need reading, the likeliest to be waited for first."""
+        due = self.changed(self.recent(now), now)
+        due += self._came_or_went(now, problems, everything)
+        turns = self._everyone() if everything else self._next_turns()
+        return list(dict.fromkeys(due + self.changed(turns, now, touch=everything)))
+
+    def changed(
+        self, keys: Iterable[SessionKey], now: float, *, touch: bool = False
+    ) -> list[SessionKey]:
+        changed = []
+        for key in keys:
+            shelf = self.shelves.get(key[:2])
+            if shelf is None or (known := shelf.stamps.get(key.id)) is None:
+                continue
+            try:
+                stamp, modified = self._sources[key.source].probe(key)
+            except OSError as error:
+                stamp, modified = MISSING if isinstance(error, FileNotFoundError) else UNSURE, 0
+            if stamp != known or known == UNSURE:
+                changed.append(key)
+            elif touch:
+                self._touch(key, modified, now)
+        return changed
+
+    def _touch(self, key: SessionKey, modified: float, now: float) -> None:
+        if modified > now - RECENT_SECONDS:
+            self._recent[key] = min(modified, now)
+            if len(self._recent) > 4 * MAX_RECENT:
+                self.recent(now)
+
+    def _everyone(self) -> Iterator[SessionKey]:
+        for (source, agent), shelf in list(self.shelves.items()):
+            for session_id in list(shelf.stamps):
+                yield SessionKey(source, agent, session_id)
+
+    def _next_turns(self) -> list[SessionKey]:
+        share = min(int(PROBES_PER_SECOND * INTERVAL), len(self))
+        turns = list(islice(self._turns, share))
+        if len(turns) < share:
+            self._turns = self._everyone()
+            turns += islice(self._turns, share - len(turns))
+        return turns
+
+    def _came_or_went(self, now: float, problems: Problems, everything: bool) -> list[SessionKey]:
+        found, keys = Problems(), []
+        for source in self._sources.values():
+            if (paths := list_shelves(source, found)) is None:
+                continue
+            known = [agent for name, agent in self.shelves if name == source.name]
+            for agent in dict.fromkeys((*paths, *known)):
+                shelf = self.shelves.setdefault((source.name, agent), Shelf())
+                if agent not in paths:
+                    ids = list(self.shelves.pop((source.name, agent)).stamps)
+                else:
+                    shelf.path = paths[agent]
+                    ids = _relist(shelf, now, found) if everything or _is_due(shelf, now) else []
+                keys += [SessionKey(source.name, agent, session_id) for session_id in ids]
+        for key in keys[-MAX_RECENT:]:
+            self._touch(key, now, now)  # a new session's log may be a moment behind its folder
+        self._report_new(found, problems)
+        return keys
+
+    def _report_new(self, found: Problems, problems: Problems) -> None:
+        """A folder that stays unreadable is reported once, not on every sweep."""
+        for kind, problem in found.items():
+            if (kind, problem.first) not in self._known_problems:
+                problems.add(kind, problem.first, problem.count)
+        if found:
+            self._known_problems = {(kind, problem.first) for kind, problem in found.items()}
+
+
+def _is_due(shelf: Shelf, now: float) -> bool:
+    age = abs(now - shelf.listed)
+    if age >= _RELIST_SECONDS:
+        return True
+    is_large = len(shelf.stamps) > _LISTED_PER_SECOND * INTERVAL
+    if is_large and (shelf.notified or age < len(shelf.stamps) / _LISTED_PER_SECOND):
+        return False
+    try:
+        return stamp_of(os.stat(shelf.path)) != shelf.stamp
+    except OSError:
+        return True
+
+
+def _relist(shelf: Shelf, now: float, problems: Problems) -> list[str]:
+    """The ids that came or went."""
+    try:
+        stamp = trusted_stamp(os.stat(shelf.path))
+    except OSError:
+        stamp = UNSURE
+    if (ids := list_shelf(shelf.path, problems)) is None:
+        return []
+    shelf.stamp, shelf.listed, shelf.notified = stamp, now, False
+    came = [session_id for session_id in ids if session_id not in shelf.stamps]
+    shelf.stamps.update(dict.fromkeys(came, UNSURE))
+    went = list(shelf.stamps.keys() - set(ids)) if len(shelf.stamps) > len(ids) else []
+    for session_id in went:
+        del shelf.stamps[session_id]
+    return went + came
