@@ -1,0 +1,115 @@
+"""SQLite files in the data folder: opening them, and telling their failures apart."""
+
+import errno
+import fcntl
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from msgspec import DecodeError
+
+from exporter.errors import UserError
+
+_COMPANIONS = ("", "-wal", "-shm")
+
+
+class Damaged(Exception):
+    """The file does not hold what was written to it."""
+
+
+class Unavailable(Exception):
+    """The file cannot be used now, as on a full disk. Nothing is lost, so try again."""
+
+
+@contextmanager
+def guarded(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (DecodeError, UnicodeError) as error:
+        raise Damaged(f"{path}: a row cannot be decoded") from error
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        if isinstance(error, sqlite3.ProgrammingError):
+            raise Unavailable(f"{path}: {error}") from error
+        is_damage = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        raise (Damaged if is_damage else Unavailable)(f"{path}: {error}") from error
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Makes the data folder, and keeps other processes out of it."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (folder / "lock").open("ab")
+    except OSError as error:
+        message = f"cannot use the data folder {folder}: {error.strerror}"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise Unavailable(message) from None
+        raise UserError(f"{message}; choose another with --data-dir") from None
+    with lock:
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # unlike flock, no worker inherits it
+        except OSError:
+            raise UserError(
+                f"another ab-exporter is using the data folder {folder}; "
+                "stop it, or give this one its own with --data-dir"
+            ) from None
+        yield
+
+
+def connect_to_read(path: Path, version: int) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?mode=ro"
+    connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
+    try:
+        (found,) = connection.execute("PRAGMA user_version").fetchone()
+        if found > version:
+            raise UserError(
+                f"{path} has format {found}, from a newer ab-exporter than this one, which reads "
+                f"format {version}; upgrade, or choose another --data-dir"
+            )
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def connect_to_write(path: Path, version: int, schema: str) -> sqlite3.Connection:
+    if path.exists():
+        connect_to_read(path, version).close()  # so that a newer format is refused untouched
+    connection = sqlite3.connect(path, check_same_thread=False)
+    try:
+        connection.execute("PRAGMA journal_mode = WAL")
+        # What was published must survive a power cut, or a counter would fall.
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute(f"PRAGMA journal_size_limit = {8 << 20}")
+        if not _layout(connection):
+            connection.executescript(f"BEGIN; {schema} PRAGMA user_version = {version}; COMMIT;")
+        with closing(sqlite3.connect(":memory:")) as model:
+            model.executescript(schema)
+            if not _layout(model) <= _layout(connection):
+                raise Damaged(f"{path}: its tables are not ours")
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def set_aside(path: Path) -> Path:
+    """Renames a damaged file. Only the latest one is kept."""
+    target = path.with_suffix(".damaged")
+    remove(target)
+    for suffix in _COMPANIONS[::-1]:
+        if (part := Path(f"{path}{suffix}")).exists():
+            part.rename(f"{target}{suffix}")
+    return target
+
+
+def remove(path: Path) -> None:
+    for suffix in _COMPANIONS[::-1]:
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _layout(connection: sqlite3.Connection) -> set[tuple[str, str]]:
+    query = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c"
+    return set(connection.execute(query))

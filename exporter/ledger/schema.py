@@ -1,0 +1,44 @@
+"""The ledger's format."""
+
+from msgspec import Struct
+
+from exporter.core.plan import Revision
+
+FILE = "ledger.sqlite"
+VERSION = 1
+
+# Values are JSON, because sums of squares outgrow SQLite's integers.
+SCHEMA = """
+CREATE TABLE head (only INTEGER PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE arms (arm BLOB PRIMARY KEY, totals BLOB NOT NULL);
+CREATE TABLE days (arm BLOB, day INTEGER, sums BLOB NOT NULL, PRIMARY KEY (arm, day));
+CREATE TABLE sessions (
+    source TEXT NOT NULL, agent TEXT NOT NULL, id TEXT NOT NULL,
+    stamp INTEGER NOT NULL, epoch INTEGER NOT NULL, replaying INTEGER NOT NULL, gone REAL,
+    state BLOB NOT NULL,
+    UNIQUE (source, agent, id)
+);
+CREATE INDEX sessions_gone ON sessions (gone) WHERE gone IS NOT NULL;
+CREATE TABLE abs (
+    sequence INTEGER PRIMARY KEY, stored REAL NOT NULL, experiment TEXT NOT NULL,
+    sample TEXT NOT NULL
+);
+"""
+
+
+class Head(Struct, frozen=True):
+    """All that the ledger holds only one of."""
+
+    id: str
+    created: float
+    assignment: tuple[str, str, str]  # the names under which assignments were last looked for
+    has_read: bool = False
+    replayed: bool = False
+    revisions: tuple[Revision, ...] = ()
+    epoch: int = 0  # every log has been read for the rules whose serial is at most this
+    last_sample: int = 0
+    delivered: dict[str, int] = {}  # the last sample that each experiment's on_sample took
+
+
+def sample_id(ledger: str, sequence: int) -> str:
+    return f"{ledger}-{sequence:010d}"

@@ -1,0 +1,142 @@
+"""The ledger: positions, fold state, totals and samples, which only ever change together."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec import json, structs
+
+from exporter.core.bridge import Arm, ArmKey, Sample
+from exporter.core.counts import Counts
+from exporter.core.facts import SessionKey
+from exporter.core.fold import Session
+from exporter.ledger.database import connect_to_write, guarded
+from exporter.ledger.schema import SCHEMA, VERSION, Head, sample_id
+
+_PAGE = 1000
+_decode_session = json.Decoder(Session).decode
+
+
+class Ledger:
+    """For the one thread that writes. Call the `save` methods inside a `transaction`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with guarded(path):
+            self._db = connect_to_write(path, VERSION, SCHEMA)
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with guarded(self.path), self._db:
+            yield
+
+    def head(self) -> Head | None:
+        with guarded(self.path):
+            row = self._db.execute("SELECT value FROM head").fetchone()
+            return json.decode(row[0], type=Head) if row else None
+
+    def arms(self) -> dict[ArmKey, Arm]:
+        with guarded(self.path):
+            days: dict[bytes, dict[int, Counts]] = {}
+            for name, day, sums in self._db.execute("SELECT arm, day, sums FROM days"):
+                days.setdefault(name, {})[day] = json.decode(sums, type=dict[str, int])
+            arms = [
+                structs.replace(json.decode(totals, type=Arm), days=days.get(name, {}))
+                for name, totals in self._db.execute("SELECT arm, totals FROM arms")
+            ]
+        return {arm.key: arm for arm in arms}
+
+    def session(self, key: SessionKey) -> Session | None:
+        query = "SELECT state FROM sessions WHERE source = ? AND agent = ? AND id = ?"
+        with guarded(self.path):
+            row = self._db.execute(query, key).fetchone()
+            return _decode_session(row[0]) if row else None
+
+    def stamps(self) -> Iterator[tuple[str, str, str, int]]:
+        query = "SELECT source, agent, id, stamp FROM sessions WHERE gone IS NULL"
+        with guarded(self.path):
+            yield from self._db.execute(query)
+
+    def count_replaying(self) -> int:
+        with guarded(self.path):
+            return int(self._db.execute("SELECT total(replaying) FROM sessions").fetchone()[0])
+
+    def replaying(self) -> Iterator[tuple[SessionKey, Session]]:
+        """The sessions whose history is still to be read."""
+        for row in self._pages("source, agent, id, state", "replaying"):
+            with guarded(self.path):
+                session = _decode_session(row[4])
+            yield SessionKey(*row[1:4]), session
+
+    def behind(self, epoch: int) -> Iterator[SessionKey]:
+        """The sessions whose logs still exist, and have yet to be read for some rule."""
+        for row in self._pages("source, agent, id", f"epoch < {epoch:d} AND gone IS NULL"):
+            yield SessionKey(*row[1:])
+
+    def save_head(self, head: Head) -> None:
+        self._db.execute("REPLACE INTO head VALUES (1, ?)", (json.encode(head),))
+
+    def save_arms(self, before: Mapping[ArmKey, Arm], after: Mapping[ArmKey, Arm]) -> None:
+        for key, arm in after.items():
+            if (former := before.get(key)) is arm:
+                continue
+            name, days = json.encode(key), former.days if former else {}
+            totals = json.encode(structs.replace(arm, days={}))
+            self._db.execute("REPLACE INTO arms VALUES (?, ?)", (name, totals))
+            changed = [(day, sums) for day, sums in arm.days.items() if days.get(day) is not sums]
+            rows = [(name, day, json.encode(sums)) for day, sums in changed]
+            self._db.executemany("REPLACE INTO days VALUES (?, ?, ?)", rows)
+            for day in days.keys() - arm.days.keys():
+                self._db.execute("DELETE FROM days WHERE arm = ? AND day = ?", (name, day))
+
+    def save_sessions(self, rows: Iterable[tuple[SessionKey, Session, int, float | None]]) -> None:
+        """Each row is a key, its session, its stamp, and when it was found gone."""
+        self._db.executemany(
+            """INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+            ON CONFLICT (source, agent, id) DO UPDATE SET
+                stamp = excluded.stamp, epoch = excluded.epoch, replaying = excluded.replaying,
+                gone = min(excluded.gone, coalesce(gone, excluded.gone)), state = excluded.state""",
+            (
+                (*key, stamp, state.epoch, state.history is not None, gone, json.encode(state))
+                for key, state, stamp, gone in rows
+            ),
+        )
+
+    def save_samples(self, head: Head, samples: Iterable[Sample], now: float) -> Head:
+        """Gives the samples their ids, and returns the head that must be saved with them."""
+        rows = []
+        for sequence, sample in enumerate(samples, head.last_sample + 1):
+            text = json.encode(structs.replace(sample, id=sample_id(head.id, sequence))).decode()
+            rows.append((sequence, now, sample.experiment, text))
+        self._db.executemany("INSERT INTO abs VALUES (?, ?, ?, ?)", rows)
+        return structs.replace(head, last_sample=head.last_sample + len(rows))
+
+    def forget_sessions(self, gone_before: float) -> int:
+        """Deletes a page of them, and returns how many."""
+        expired = "SELECT rowid FROM sessions WHERE gone < ? LIMIT ?"
+        query = f"DELETE FROM sessions WHERE rowid IN ({expired})"
+        return self._db.execute(query, (gone_before, _PAGE)).rowcount
+
+    def forget_samples(self, stored_before: float) -> list[tuple[int, str]]:
+        """Deletes a page of them, and returns each one's sequence number and experiment."""
+        oldest = "SELECT sequence, experiment, stored FROM abs ORDER BY sequence LIMIT ?"
+        query = f"SELECT sequence, experiment FROM ({oldest}) WHERE stored < ?"
+        expired = self._db.execute(query, (_PAGE, stored_before)).fetchall()
+        self._db.executemany("DELETE FROM abs WHERE sequence = ?", [row[:1] for row in expired])
+        return expired
+
+    def _pages(self, columns: str, condition: str) -> Iterator[sqlite3.Row]:
+        """No statement stays open between pages, so the caller may write as it goes."""
+        query = f"SELECT rowid, {columns} FROM sessions WHERE rowid > ? AND {condition}"
+        last = 0
+        while True:
+            with guarded(self.path):
+                rows = self._db.execute(f"{query} ORDER BY rowid LIMIT {_PAGE}", (last,)).fetchall()
+            if not rows:
+                return
+            yield from rows
+            last = rows[-1][0]
