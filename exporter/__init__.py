@@ -1,0 +1,39 @@
+"""Per-arm metrics for A/B experiments on live AI agents."""
+
+from exporter.core.bridge import Sample
+from exporter.core.metrics import Metrics
+from exporter.core.rules import Event
+from exporter.errors import UserError
+from exporter.experiments.definition import Experiment, Variant, define_ab
+from exporter.experiments.splits import (
+    Split,
+    SplitContext,
+    split_always,
+    split_by_random,
+    split_by_session_hash,
+    split_if,
+    split_none,
+)
+from exporter.recorder import RecordedSession, Recorder, Turn
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Event",
+    "Experiment",
+    "Metrics",
+    "RecordedSession",
+    "Recorder",
+    "Sample",
+    "Split",
+    "SplitContext",
+    "Turn",
+    "UserError",
+    "Variant",
+    "define_ab",
+    "split_always",
+    "split_by_random",
+    "split_by_session_hash",
+    "split_if",
+    "split_none",
+]

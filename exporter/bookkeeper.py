@@ -1,0 +1,144 @@
+"""Commits batches to the ledger, and publishes only what is committed."""
+
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from exporter.core.facts import SessionKey
+from exporter.core.fold import NO_CURSOR, Session
+from exporter.core.plan import Plan
+from exporter.core.problems import Dropped
+from exporter.core.snapshot import Snapshot
+from exporter.ledger.database import remove
+from exporter.ledger.schema import Head
+from exporter.ledger.store import Ledger
+from exporter.reader import Batch, Outcome, State, report_unreadable
+from exporter.sources.source import UNSURE
+from exporter.status import Status
+from exporter.totals import add_batch
+
+_DAY = 86_400
+_MAX_UNSAVED = 1000
+
+
+class Bookkeeper:
+    """After any error from the ledger, close this one and open another."""
+
+    def __init__(self, path: Path, status: Status) -> None:
+        self._status = status
+        self._settings = status.config.settings
+        # Only a cursor moved for these, so they can wait: reading them again would add nothing.
+        self._unsaved: dict[SessionKey, Outcome] = {}
+        self._unreadable: set[SessionKey] = set()
+        self.ledger = Ledger(path)
+        try:
+            head, arms = self.ledger.head(), self.ledger.arms()
+            assignment = self._settings.assignment
+            # Mending a wrong path, UID or event name must not turn history into traffic.
+            if head and not (head.has_read and (arms or head.assignment == assignment)):
+                self.ledger.close()
+                remove(path)
+                self.ledger, head, arms = Ledger(path), None, {}
+        except BaseException:
+            self.close()
+            raise
+        self.is_new = head is None
+        self.head = head or Head(secrets.token_hex(4), status.clock(), assignment)
+        self.snapshot = Snapshot(Plan(), arms)
+
+    def close(self) -> None:
+        self.ledger.close()
+
+    def session(self, key: SessionKey) -> Session:
+        if outcome := self._unsaved.get(key):
+            return outcome.session
+        return self.ledger.session(key) or Session(epoch=self.snapshot.plan.epoch)
+
+    def adopt(self, plan: Plan) -> None:
+        """Makes `plan` the one in force. A new or changed rule gets its next revision."""
+        plan, revisions = plan.numbered(self.head.revisions)
+        self._store(
+            self.snapshot.under(plan),
+            self._flushed(),
+            revisions=tuple(revisions),
+            assignment=self._settings.assignment,
+            epoch=plan.epoch if self.is_new else self.head.epoch,
+        )
+
+    def mark_history(self, ends: Iterable[tuple[SessionKey, int]]) -> None:
+        epoch = self.snapshot.plan.epoch
+        with self.ledger.transaction():
+            rows = ((key, Session(history=end, epoch=epoch), UNSURE, None) for key, end in ends)
+            self.ledger.save_sessions(rows)
+        self.is_new = False
+
+    def commit(self, batch: Batch, *, at_once: bool = False) -> None:
+        status = self._status
+        snapshot = add_batch(self.snapshot, batch, self._settings.max_arms, status.clock())
+        due = []
+        for outcome in batch.outcomes:
+            session = outcome.session
+            if session.cursor == NO_CURSOR and session.history is None and not session.arms:
+                continue  # its log has yet to be read, so there is nothing to keep
+            if at_once or outcome.has_news or outcome.state is State.GONE:
+                self._unsaved.pop(outcome.key, None)
+                due.append(outcome)
+            else:
+                self._unsaved[outcome.key] = outcome
+        if len(self._unsaved) > _MAX_UNSAVED:
+            due += self._flushed()
+        has_read = self.head.has_read or batch.events_read > 0
+        if due or has_read != self.head.has_read:
+            self._store(snapshot, due, batch, has_read=has_read)
+        report_unreadable(batch, self._unreadable)
+        status.report_all(batch.problems)
+        status.unreadable_sessions = len(self._unreadable)
+        status.bytes_read += batch.bytes_read
+        status.events_read += batch.events_read
+        status.samples += len(batch.samples)
+
+    def save(self, **changes: Any) -> None:
+        """Stores the cursors that were waiting, and these fields of the head."""
+        if self._unsaved or structs.replace(self.head, **changes) != self.head:
+            self._store(self.snapshot, self._flushed(), **changes)
+
+    def prune(self) -> bool:
+        """Deletes some of what has expired. True while there may be more."""
+        now, settings, delivered = self._status.clock(), self._settings, self.head.delivered
+        with self.ledger.transaction():
+            sessions = self.ledger.forget_sessions(now - settings.session_retention_days * _DAY)
+            samples = self.ledger.forget_samples(now - settings.sample_retention_days * _DAY)
+        if lost := [name for number, name in samples if number > delivered.get(name, number)]:
+            self._status.report(Dropped.expired_sample, f"experiment {lost[0]!r}", len(lost))
+        return bool(sessions or samples)
+
+    def _flushed(self) -> list[Outcome]:
+        outcomes, self._unsaved = list(self._unsaved.values()), {}
+        return outcomes
+
+    def _store(
+        self,
+        snapshot: Snapshot,
+        outcomes: list[Outcome],
+        batch: Batch | None = None,
+        **changes: Any,
+    ) -> None:
+        now, head = self._status.clock(), structs.replace(self.head, **changes)
+        with self.ledger.transaction():
+            self.ledger.save_sessions(
+                (o.key, o.session, o.stamp, now if o.state is State.GONE else None)
+                for o in outcomes
+            )
+            self.ledger.save_arms(self.snapshot.arms, snapshot.arms)
+            if batch and batch.samples:
+                head = self.ledger.save_samples(head, batch.samples, now)
+            if head != self.head or self.is_new:
+                self.ledger.save_head(head)
+        self.head = head
+        self.snapshot = structs.replace(
+            snapshot, ledger=head.id, created=head.created, replayed=head.replayed, epoch=head.epoch
+        )
+        self._status.snapshot = self.snapshot if head.replayed else None

@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec import json, structs
+
+from exporter.cli.options import config_option, loader_for, setting_options
+from exporter.cli.text import printable
+from exporter.errors import UserError
+from exporter.experiments.definition import Experiment
+from exporter.experiments.splits import declared_weights
+
+
+@click.command()
+@config_option
+def validate(config: Path | None) -> None:
+    """Check a config folder."""
+    if config is None:
+        raise UserError("say which folder to check, with --config")
+    names = list(loader_for(config, {}).load().declared.experiments)
+    found = printable(", ".join(names)) or "none; they belong in ab.yaml or ab/<name>.yaml"
+    click.echo(f"{config} is valid. Experiments: {found}")
+
+
+@click.command()
+@config_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@setting_options()
+def info(config: Path | None, as_json: bool, **flags: Any) -> None:
+    """List the settings and the experiments in force."""
+    loaded = loader_for(config, flags).load()
+    settings, declared = structs.asdict(loaded.settings), loaded.declared
+    if loaded.settings.roots:
+        settings["data_dir"] = str(loaded.settings.data_folder())
+    experiments = [_summary(e, declared.paths[name]) for name, e in declared.experiments.items()]
+    if as_json:
+        listing = {"abs": list(declared.experiments), "experiments": experiments}
+        click.echo(json.format(json.encode(listing | {"settings": settings})))
+        return
+    for title, values in (("settings", settings), *((e.pop("name"), e) for e in experiments)):
+        click.echo(printable(title))
+        for name, value in values.items():
+            click.echo(printable(f"  {name}: {json.encode(value).decode()}"))
+
+
+def _summary(experiment: Experiment, path: Path) -> dict[str, Any]:
+    return {
+        "name": experiment.name,
+        "file": str(path),
+        "variants": list(experiment.variants),
+        "hasSplit": experiment.split is not None,
+        "weights": declared_weights(experiment.split, experiment.variants),
+        "derive": list(experiment.derive),
+        "hasOnSample": experiment.on_sample is not None,
+        "retired": experiment.retired,
+    }

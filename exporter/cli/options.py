@@ -1,0 +1,58 @@
+"""A flag and a variable for each setting."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import click
+from msgspec import structs
+
+from exporter.config import ConfigLoader
+from exporter.settings import Settings
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+config_option = click.option(
+    "--config",
+    envvar="AB_EXPORTER_CONFIG",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder of experiments and exporter.yaml.",
+)
+_METAVARS = {
+    "root": "DIR",
+    "dir": "DIR",
+    "file": "FILE",
+    "listen": "HOST:PORT",
+    "prometheus": "URL",
+}
+_FIELDS = {field.name: field for field in structs.fields(Settings)}
+
+
+def setting_options(*names: str) -> Callable[[Command], Command]:
+    """Adds these settings, or all of them. One that is not given arrives as None."""
+
+    def decorate(command: Command) -> Command:
+        for name in reversed(names or list(_FIELDS)):
+            command = _option(_FIELDS[name])(command)
+        return command
+
+    return decorate
+
+
+def loader_for(config: Path | None, flags: dict[str, Any]) -> ConfigLoader:
+    return ConfigLoader(config, {name: value for name, value in flags.items() if value is not None})
+
+
+def _option(field: structs.FieldInfo) -> Callable[[Command], Command]:
+    kind, meta = get_args(field.type)
+    flag, help = field.name.replace("_", "-"), meta.description
+    if field.default not in (None, False):
+        help += f"  [default: {field.default}]"
+    shared = {"envvar": f"AB_EXPORTER_{field.name.upper()}", "default": None, "help": help}
+    if kind is bool:
+        return click.option(f"--{flag}/--no-{flag}", **shared)
+    if get_origin(kind) is Literal:
+        return click.option(f"--{flag}", type=click.Choice(get_args(kind)), **shared)
+    metavar = "N" if kind in (int, float) else _METAVARS.get(flag.split("-")[-1], "TEXT")
+    return click.option(f"--{flag}", metavar=metavar, **shared)

@@ -1,0 +1,44 @@
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import click
+
+from exporter.cli.options import config_option, loader_for, setting_options
+from exporter.config import ConfigLoader
+
+_STOP_SECONDS = 4.5
+
+
+@click.command()
+@config_option
+@setting_options()
+def serve(config: Path | None, **flags: Any) -> None:
+    """Tail the logs, and export each arm's counters."""
+    run_until_signalled(loader_for(config, flags))
+
+
+def run_until_signalled(loader: ConfigLoader) -> None:
+    from exporter.sidecar import Sidecar
+    from exporter.status import Status
+
+    status = Status()
+    sidecar = Sidecar(loader, status)
+
+    def stop(*_: object) -> None:
+        sidecar.stop()
+        # A derive rule that hangs must not keep the pod from ending. The ledger is safe anyway.
+        deadline = threading.Timer(
+            _STOP_SECONDS + status.config.settings.linger_seconds, os._exit, [1]
+        )
+        deadline.daemon = True
+        deadline.start()
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(line_buffering=True)  # what on_sample prints is a log, too
+    sidecar.run()

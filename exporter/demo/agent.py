@@ -1,0 +1,77 @@
+"""An agent that calls no model. Any instructions make its replies shorter; nothing else matters."""
+
+import heapq
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from exporter.recorder import RecordedSession, Recorder, Turn
+
+_TOOLS = {"get_weather": 0.03, "web_search": 0.08, "read_page": 0.05}  # and how often each fails
+_HISTORY_SECONDS = 7 * 86_400
+
+Pauses = Iterator[float]
+
+
+class ModelError(Exception):
+    pass
+
+
+def write_history(root: Path, config: Path | None, sessions: int, seed: int) -> None:
+    """Writes a week of finished sessions, the same ones for the same seed."""
+    rng, end = random.Random(seed), time.time() - 600
+    now = end
+    recorder = Recorder(root, config, clock=lambda: now)
+    for number in range(sessions):
+        now = end - _HISTORY_SECONDS * (1 - number / sessions)
+        for pause in _session(recorder, rng):
+            now += pause
+
+
+def run_live(root: Path, config: Path | None, wait: Callable[[float], bool]) -> None:
+    """Starts about two sessions a second, until `wait` returns True."""
+    rng, recorder = random.Random(), Recorder(root, config)
+    due: list[tuple[float, int, Pauses]] = []
+
+    def schedule(process: Pauses) -> None:
+        if (pause := next(process, None)) is not None:
+            heapq.heappush(due, (time.monotonic() + pause, id(process), process))
+
+    def arrivals() -> Pauses:
+        while True:
+            schedule(_session(recorder, rng))
+            yield rng.expovariate(2)
+
+    schedule(arrivals())
+    while not wait(max(due[0][0] - time.monotonic(), 0)):
+        schedule(heapq.heappop(due)[2])
+
+
+def _session(recorder: Recorder, rng: random.Random) -> Pauses:
+    session_id = f"ses_{rng.getrandbits(96):024x}"
+    session = recorder.session(session_id, channel_id=rng.choice(["http", "slack"]))
+    for _ in range(rng.choice([1, 1, 2, 3])):
+        with suppress(ModelError), session.turn() as turn:
+            yield from _turn(session, turn, rng)
+        yield rng.uniform(1, 5)
+
+
+def _turn(session: RecordedSession, turn: Turn, rng: random.Random) -> Pauses:
+    for tool in rng.choices(list(_TOOLS), k=rng.randint(0, 3)):
+        yield rng.lognormvariate(-1, 0.6)
+        turn.tool_result(tool, is_error=rng.random() < _TOOLS[tool])
+    prompt = int(rng.lognormvariate(8, 0.5))
+    reply = int(rng.lognormvariate(6, 0.5) * (0.7 if session.instructions else 1))
+    yield reply / 300
+    if rng.random() < 0.03:
+        raise ModelError
+    if rng.random() < 0.02:
+        turn.fail("stopped", cancelled=True)
+    turn.usage(
+        input_tokens=prompt,
+        output_tokens=reply,
+        cache_read_tokens=prompt // 2,
+        cost_usd=prompt * 2e-6 + reply * 15e-6,
+    )

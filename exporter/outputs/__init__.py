@@ -1,0 +1,1 @@
+"""Where the totals and the samples go."""

@@ -1,0 +1,80 @@
+"""The `agent_ab_` series."""
+
+from collections.abc import Iterator
+
+from exporter.core.bridge import Arm
+from exporter.core.counts import subtract
+from exporter.core.metrics import (
+    DURATION_KEYS,
+    METRICS,
+    MICRO,
+    NANO,
+    TOOL_ERROR,
+    Series,
+    scaled,
+)
+from exporter.core.snapshot import Snapshot
+from exporter.outputs.families import Family, Point
+
+PREFIX = "agent_ab_"
+_SERIES = (
+    Series("sessions_total", "Sessions assigned to the arm."),
+    Series("sessions_skipped_total", "Sessions that the experiment skipped."),
+    *METRICS.values(),
+    Series("tool_errors_by_tool_total", "Tool errors, for the first 20 tools and `other`."),
+    Series("custom_total", "The positive values that a derive rule gave."),
+    Series("custom_negative_total", "The negative values that a derive rule gave, unsigned."),
+    Series("custom_sessions_total", "Sessions that were read under this revision of the rule."),
+    Series("variant_info", "A variant's label.", "gauge"),
+)
+
+
+def arm_families(snapshot: Snapshot, *, with_history: bool) -> list[Family]:
+    families = {s.name: Family(PREFIX + s.name, s.kind, s.help) for s in _SERIES}
+    families["turn_duration_seconds"] = Family(
+        PREFIX + "turn_duration_seconds", "histogram", "The time from a turn's start to its end."
+    )
+    for (_, experiment), arms in snapshot.experiments().items():
+        if experiment not in snapshot.plan.retired:
+            for arm in arms.values():
+                for name, point in _points(snapshot, arm, with_history):
+                    families[name].points.append(point)
+    return [family for family in families.values() if family.points]
+
+
+def _points(snapshot: Snapshot, arm: Arm, with_history: bool) -> Iterator[tuple[str, Point]]:
+    agent, experiment, variant = arm.key
+    # Other totals must be other series, or a change of `history` would read as traffic.
+    ledger = snapshot.ledger if with_history else f"{snapshot.ledger}-live"
+    named = {"agent": agent, "experiment": experiment, "ledger": ledger, "variant": variant}
+    labels = {name: value for name, value in named.items() if value}
+    counts = arm.settled if with_history else subtract(arm.settled, arm.history)
+    started = arm.started if with_history else max(arm.started, snapshot.created)
+
+    def point(key: str, scale: int = 1, **more: str) -> Point:
+        return Point(labels | more if more else labels, scaled(counts.get(key, 0), scale), started)
+
+    if variant is None:
+        yield "sessions_skipped_total", point("sessions")
+        return
+    yield "sessions_total", point("sessions")
+    for key, series in METRICS.items():
+        is_gauge = series.kind == "gauge"
+        yield (
+            series.name,
+            Point(labels, arm.settled.get(key, 0)) if is_gauge else point(key, series.scale),
+        )
+    duration = point("wallTimeMs", MICRO)
+    duration.buckets = tuple(counts.get(key, 0) for key in DURATION_KEYS)
+    yield "turn_duration_seconds", duration
+    for key in counts:
+        if key.startswith(TOOL_ERROR):
+            yield "tool_errors_by_tool_total", point(key, tool=key.removeprefix(TOOL_ERROR))
+    for rule in snapshot.rules_of(experiment):
+        which = {"name": rule.name, "revision": str(rule.revision)}
+        yield "custom_total", point(rule.positive, NANO, **which)
+        yield "custom_sessions_total", point(rule.sessions, 1, **which)
+        if rule.negative in counts:
+            yield "custom_negative_total", point(rule.negative, NANO, **which)
+    label = snapshot.plan.declared.get(experiment, {}).get(variant) or variant
+    yield "variant_info", Point(labels | {"label": label}, 1)

@@ -1,0 +1,53 @@
+"""Reads many logs to their end, on several cores when there is enough to read."""
+
+from collections import deque
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import ExitStack, suppress
+from itertools import chain, islice
+
+from exporter.core.plan import Plan
+from exporter.reader import Batch, Job, State, read_batch
+from exporter.sources.source import Source
+
+_BUDGET = 16 << 20
+_BATCH_BYTES = 32 << 20
+_SESSION_OVERHEAD = 64 << 10  # opening and folding a session takes as long as reading this much
+_SAMPLED = 32
+
+
+def replay(
+    sources: Mapping[str, Source], plan: Plan, jobs: Iterable[Job], count: int
+) -> Generator[Batch, None, None]:
+    """Yields batches until every job is done. Commit each before taking the next."""
+    waiting = iter(jobs)
+    first = list(islice(waiting, _SAMPLED))
+    mean_bytes = _SESSION_OVERHEAD + _total_size(sources, first) // max(len(first), 1)
+    batch_size = max(_BATCH_BYTES // mean_bytes, 1)
+    waiting = chain(first, waiting)
+    unfinished: deque[Job] = deque()
+
+    def next_jobs() -> list[Job]:
+        if unfinished:
+            return [unfinished.popleft()]
+        return list(islice(waiting, batch_size))
+
+    with ExitStack() as stack:
+        batches: Iterable[Batch] = (
+            read_batch(sources, plan, some, _BUDGET) for some in iter(next_jobs, [])
+        )
+        if count > 2 * batch_size:
+            from exporter.workers import Workers  # slow to import, and small roots do without
+
+            if workers := stack.enter_context(Workers(sources, plan, _BUDGET)):
+                batches = chain(workers.run(next_jobs), batches)
+        for batch in batches:
+            yield batch
+            unfinished += ((o.key, o.session) for o in batch.outcomes if o.state is State.MORE)
+
+
+def _total_size(sources: Mapping[str, Source], jobs: list[Job]) -> int:
+    total = 0
+    for key, _ in jobs:
+        with suppress(OSError):
+            total += sources[key.source].end(key)
+    return total

@@ -1,0 +1,59 @@
+"""Folds every log once, and stores nothing."""
+
+import os
+from collections.abc import Callable
+from contextlib import closing
+
+from msgspec import structs
+
+from exporter.core.facts import SessionKey
+from exporter.core.fold import Session
+from exporter.core.problems import Problems
+from exporter.core.snapshot import Snapshot
+from exporter.errors import UserError
+from exporter.notices import why_silent
+from exporter.progress import Progress
+from exporter.reader import State, report_unreadable
+from exporter.replay import replay
+from exporter.sources import sources_for
+from exporter.sources.listing import list_sessions, why_no_sessions
+from exporter.sources.source import END
+from exporter.status import Status, log
+from exporter.totals import add_batch
+
+
+def fold_once(
+    status: Status, on_session: Callable[[SessionKey, Session], None] | None = None
+) -> Snapshot:
+    """Calls `on_session` with each finished session that is in an experiment."""
+    settings = status.config.settings
+    sources = sources_for(settings)
+    for source in sources.values():
+        if not (os.path.isdir(source.root) and os.access(source.root, os.R_OK | os.X_OK)):
+            raise UserError(why_no_sessions(source))
+    problems = Problems()
+    keys = list(list_sessions(sources.values(), problems))
+    status.report_all(problems)
+
+    plan, _ = status.config.declared.plan.numbered(())
+    snapshot, unread = Snapshot(plan, epoch=plan.epoch), Session(history=END, epoch=plan.epoch)
+    batches = replay(sources, plan, ((key, unread) for key in keys), len(keys))
+    with closing(batches), closing(Progress(len(keys), status.clock)) as progress:
+        for batch in batches:
+            snapshot = add_batch(snapshot, batch, settings.max_arms, status.clock())
+            report_unreadable(batch, set())
+            status.report_all(batch.problems)
+            status.events_read += batch.events_read
+            progress.add(batch)
+            for outcome in batch.outcomes:
+                if on_session and outcome.session.arms and outcome.state is not State.MORE:
+                    on_session(outcome.key, outcome.session)
+
+    if notice := why_silent(
+        sources, snapshot, {key.source for key in keys}, status.events_read > 0
+    ):
+        log.warning("%s", notice)
+    if status.problems:
+        counts = (f"{count:,} {kind.name}" for kind, count in status.problems.items())
+        log.warning("in all: %s", ", ".join(counts))
+    return structs.replace(snapshot, replayed=True)

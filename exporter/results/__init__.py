@@ -1,0 +1,1 @@
+"""The results, as `/v1/abs` and `report` give them."""

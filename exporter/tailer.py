@@ -1,0 +1,129 @@
+"""Keeps the ledger level with the logs: the first replay, and then read, fold, commit."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from itertools import islice
+
+from exporter.bookkeeper import Bookkeeper
+from exporter.core.facts import SessionKey
+from exporter.core.plan import Plan
+from exporter.core.problems import Problems
+from exporter.progress import Progress
+from exporter.reader import State, read_batch
+from exporter.replay import replay
+from exporter.sources.listing import list_sessions
+from exporter.sources.source import END, Source
+from exporter.sources.sweep import Sweep
+from exporter.status import Status
+
+# A step does little for any one session and little of the backlog, so nobody waits long.
+_MAX_FRESH = 512
+_FRESH_BUDGET = 1 << 18
+_BACKLOG_BYTES = 8 << 20
+_BACKLOG_SESSIONS = 64
+
+
+class Tailer:
+    def __init__(self, sources: Mapping[str, Source], books: Bookkeeper, status: Status) -> None:
+        self.sweep = Sweep(sources)
+        self._sources = sources
+        self._books = books
+        self._status = status
+        self._backlog: dict[SessionKey, float] = {}  # and since when
+        self._recount: Iterator[SessionKey] | None = None
+        self._recounting: dict[SessionKey, float] = {}
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._backlog)
+
+    @property
+    def is_busy(self) -> bool:
+        return self.is_behind or self._recount is not None
+
+    def adopt(self, plan: Plan) -> None:
+        self._books.adopt(plan)
+        epoch = self._books.snapshot.plan.epoch
+        self._recount = self._books.ledger.behind(epoch) if self._books.head.epoch < epoch else None
+
+    def replay(self, is_stopping: Callable[[], bool] = lambda: False) -> None:
+        """Folds the history, or what is left of it, and then finds what is new."""
+        books, status = self._books, self._status
+        if books.is_new:
+            books.mark_history(self._ends())
+        if not books.head.replayed:
+            count = books.ledger.count_replaying()
+            jobs = (job for job in books.ledger.replaying() if job[0].source in self._sources)
+            batches = replay(self._sources, books.snapshot.plan, jobs, count)
+            status.behind_since = status.clock()
+            with closing(batches), closing(Progress(count, status.clock)) as progress:
+                for batch in batches:
+                    books.commit(batch, at_once=True)
+                    progress.add(batch)
+                    status.heartbeat = status.clock()
+                    status.sessions, status.backlog_sessions = count, count - progress.done
+                    if is_stopping():
+                        return
+            books.save(replayed=True)
+        self.sweep.remember(books.ledger.stamps())
+        self.step(self.find(everything=True))
+
+    def find(self, *, everything: bool = False) -> list[SessionKey]:
+        problems = Problems()
+        due = self.sweep.sweep(self._status.clock(), problems, everything=everything)
+        self._status.report_all(problems)
+        self._status.sessions = len(self.sweep)
+        return due
+
+    def step(self, due: Iterable[SessionKey]) -> None:
+        """Reads the sessions that are due, and then a share of the backlog or of a recount."""
+        status, keys = self._status, list(dict.fromkeys(due))
+        now = status.clock()
+        for key in keys[_MAX_FRESH:]:
+            self._backlog.setdefault(key, now)
+        self._read(keys[:_MAX_FRESH], _FRESH_BUDGET, self._backlog)
+        if self._backlog:
+            self._read_share(self._backlog)
+        elif self._recount is not None:
+            self._continue_recount(self._recount)
+        status.backlog_sessions = len(self._backlog)
+        status.behind_since = next(iter(self._backlog.values()), None)
+
+    def _continue_recount(self, keys: Iterator[SessionKey]) -> None:
+        room = _BACKLOG_SESSIONS - len(self._recounting)
+        readable = (key for key in keys if key.source in self._sources)
+        self._recounting |= dict.fromkeys(islice(readable, room), self._status.clock())
+        if self._recounting:
+            self._read_share(self._recounting)
+        else:
+            self._recount = None
+            self._books.save(epoch=self._books.snapshot.plan.epoch)
+
+    def _read_share(self, queue: dict[SessionKey, float]) -> None:
+        keys = list(islice(queue, _BACKLOG_SESSIONS))
+        self._read(keys, _BACKLOG_BYTES // len(keys), queue)
+
+    def _read(self, keys: list[SessionKey], budget: int, queue: dict[SessionKey, float]) -> None:
+        """A session that has more to read stays in `queue`, or joins it."""
+        if not keys:
+            return
+        books, now = self._books, self._status.clock()
+        jobs = [(key, books.session(key)) for key in keys]
+        batch = read_batch(self._sources, books.snapshot.plan, jobs, budget)
+        books.commit(batch)
+        for outcome in batch.outcomes:
+            self.sweep.note(outcome.key, outcome.stamp, outcome.modified, now)
+            if outcome.state is State.MORE:
+                queue.setdefault(outcome.key, now)
+            else:
+                queue.pop(outcome.key, None)
+
+    def _ends(self) -> Iterator[tuple[SessionKey, int]]:
+        problems = Problems()
+        for key in list_sessions(self._sources.values(), problems):
+            try:
+                yield key, self._sources[key.source].end(key)
+            except FileNotFoundError:
+                continue
+            except OSError:
+                yield key, END  # all that it holds when it can first be read
