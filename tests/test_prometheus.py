@@ -1,0 +1,81 @@
+import gzip
+import shutil
+import subprocess
+
+from tests.support.process import eventually, free_port, require
+
+RULES = """
+variants: {a: {label: First}, b: {}}
+derive:
+  score: {event: scored, value: data.score}
+"""
+TURNS = "sum(agent_ab_turns_total)"
+
+
+def test_promtool_finds_nothing_wrong(rig, serve):
+    rig.declare(RULES)
+    log = rig.log().start({"exp": "a", 'odd "name"\n': None})
+    log.append(log.line("scored", {"score": -1})).turn(errors=1)
+    scrape = serve().ready().scrape()
+    assert scrape("custom_negative_total") == scrape("tool_errors_by_tool_total") == 1
+    command = [require("promtool"), "check", "metrics"]
+    checked = subprocess.run(command, input=scrape.text, capture_output=True, text=True)
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+
+
+def test_created_times_are_in_openmetrics_only_and_gzip_is_offered(rig, serve):
+    rig.log().start().turn()
+    served = serve().ready()
+    assert "_created" not in served.scrape().text
+    wishes = {"Accept": "application/openmetrics-text; version=1.0.0", "Accept-Encoding": "gzip"}
+    _, body, headers = served.get("/metrics", headers=wishes)
+    text = gzip.decompress(body).decode()
+    assert headers["Content-Type"].startswith("application/openmetrics-text")
+    assert text.endswith("# EOF\n")
+    (created,) = (line for line in text.splitlines() if line.startswith("agent_ab_turns_created"))
+    assert float(created.split()[-1]) == 1_772_323_201  # the assignment's time
+
+
+def test_across_a_restart_increase_shows_only_the_new_turns(rig, serve, prometheus):
+    log = rig.log().start()
+    for _ in range(500):
+        log.turn()
+    port = free_port()
+    server = prometheus(port)
+    first = serve(port=port)
+    server.sees(TURNS, 500)
+    log.turn()
+    server.sees(TURNS, 501)
+    first.stop()
+    server.sees("sum(up)", 0)
+    log.turn().turn()
+    serve(port=port)
+    server.sees(TURNS, 503)
+    # increase() extrapolates a little past the first and the last scrape.
+    assert 3 <= server.value("sum(increase(agent_ab_turns_total[5m]))") < 5
+    assert server.value("sum(resets(agent_ab_turns_total[5m]))") == 0
+
+
+def test_neither_deleted_logs_nor_a_lost_ledger_look_like_traffic(rig, serve, prometheus):
+    logs = [rig.log(f"ses_{number}").start().turn() for number in range(20)]
+    port = free_port()
+    server = prometheus(port)
+    served = serve(port=port)
+    server.sees(TURNS, 20)
+
+    for log in logs[:10]:
+        shutil.rmtree(log.path.parent)
+    served.stop()
+    server.sees("sum(up)", 0)
+    served = serve(port=port)
+    server.sees("sum(ab_exporter_sessions)", 10)
+    assert server.value(TURNS) == 20
+    assert server.value("sum(resets(agent_ab_turns_total[5m]))") == 0
+
+    served.stop()
+    shutil.rmtree(rig.data)
+    serve(port=port)
+    server.sees(TURNS, 10)
+    eventually(lambda: server.value("min(count_over_time(agent_ab_turns_total[5m]))") >= 2)
+    assert server.value("count(count_over_time(agent_ab_turns_total[5m]))") == 2
+    assert server.value("sum(increase(agent_ab_turns_total[5m]))") == 0
