@@ -12,7 +12,7 @@ from exporter.core.fold import NO_CURSOR, Session
 from exporter.core.plan import Plan
 from exporter.core.problems import Dropped
 from exporter.core.snapshot import Snapshot
-from exporter.ledger.database import remove
+from exporter.ledger.database import Damaged, remove
 from exporter.ledger.schema import Head
 from exporter.ledger.store import Ledger
 from exporter.reader import Batch, Outcome, State, report_unreadable
@@ -36,6 +36,8 @@ class Bookkeeper:
         self.ledger = Ledger(path)
         try:
             head, arms = self.ledger.head(), self.ledger.arms()
+            if arms and not head:
+                raise Damaged(f"{path}: it has totals, but no id")
             assignment = self._settings.assignment
             # Mending a wrong path, UID or event name must not turn history into traffic.
             if head and not (head.has_read and (arms or head.assignment == assignment)):

@@ -87,8 +87,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def require_root(self) -> None:
         if not self.roots:
             raise UserError(
-                "say where the agent's logs are with --state-root or --openhands-root; an Agent SDK "
-                "server uses .agent-serve by default, and /var/lib/agent-sdk when deployed"
+                "say where the agent's logs are with --state-root or --openhands-root; "
+                "an Agent SDK server uses .agent-serve by default, "
+                "and /var/lib/agent-sdk when deployed"
             )
 
     def data_folder(self) -> Path:

@@ -3,7 +3,7 @@
 import heapq
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from exporter.recorder import RecordedSession, Recorder, Turn
 _TOOLS = {"get_weather": 0.03, "web_search": 0.08, "read_page": 0.05}  # and how often each fails
 _HISTORY_SECONDS = 7 * 86_400
 
-Pauses = Iterator[float]
+Pauses = Generator[float, None, None]
 
 
 class ModelError(Exception):
@@ -47,6 +47,8 @@ def run_live(root: Path, config: Path | None, wait: Callable[[float], bool]) -> 
     schedule(arrivals())
     while not wait(max(due[0][0] - time.monotonic(), 0)):
         schedule(heapq.heappop(due)[2])
+    for *_, process in due:
+        process.close()  # so that running turns end now, as cancelled
 
 
 def _session(recorder: Recorder, rng: random.Random) -> Pauses:

@@ -6,11 +6,14 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TypeVar
+from zlib import crc32
 
-from msgspec import DecodeError
+from msgspec import DecodeError, json
 
 from exporter.errors import UserError
 
+T = TypeVar("T")
 _COMPANIONS = ("", "-wal", "-shm")
 
 
@@ -34,6 +37,18 @@ def guarded(path: Path) -> Iterator[None]:
             raise Unavailable(f"{path}: {error}") from error
         is_damage = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
         raise (Damaged if is_damage else Unavailable)(f"{path}: {error}") from error
+
+
+def pack(value: object) -> bytes:
+    """JSON, as sums of squares outgrow SQLite's integers, behind a checksum, as SQLite has none."""
+    text = json.encode(value)
+    return crc32(text).to_bytes(4) + text
+
+
+def unpack(stored: object, decoder: json.Decoder[T]) -> T:
+    if not isinstance(stored, bytes) or crc32(stored[4:]) != int.from_bytes(stored[:4]):
+        raise DecodeError("wrong checksum")
+    return decoder.decode(stored[4:])
 
 
 @contextmanager

@@ -1,13 +1,14 @@
 """The ledger's format."""
 
-from msgspec import Struct
+from msgspec import Struct, json
 
+from exporter.core.bridge import Arm
+from exporter.core.fold import Session
 from exporter.core.plan import Revision
 
 FILE = "ledger.sqlite"
 VERSION = 1
 
-# Values are JSON, because sums of squares outgrow SQLite's integers.
 SCHEMA = """
 CREATE TABLE head (only INTEGER PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE arms (arm BLOB PRIMARY KEY, totals BLOB NOT NULL);
@@ -38,6 +39,12 @@ class Head(Struct, frozen=True):
     epoch: int = 0  # every log has been read for the rules whose serial is at most this
     last_sample: int = 0
     delivered: dict[str, int] = {}  # the last sample that each experiment's on_sample took
+
+
+HEAD = json.Decoder(Head)
+SESSION = json.Decoder(Session)
+ARM = json.Decoder(Arm)
+SUMS = json.Decoder(dict[str, int])
 
 
 def sample_id(ledger: str, sequence: int) -> str:

@@ -11,11 +11,10 @@ from exporter.core.bridge import Arm, ArmKey, Sample
 from exporter.core.counts import Counts
 from exporter.core.facts import SessionKey
 from exporter.core.fold import Session
-from exporter.ledger.database import connect_to_write, guarded
-from exporter.ledger.schema import SCHEMA, VERSION, Head, sample_id
+from exporter.ledger.database import connect_to_write, guarded, pack, unpack
+from exporter.ledger.schema import ARM, HEAD, SCHEMA, SESSION, SUMS, VERSION, Head, sample_id
 
 _PAGE = 1000
-_decode_session = json.Decoder(Session).decode
 
 
 class Ledger:
@@ -37,15 +36,15 @@ class Ledger:
     def head(self) -> Head | None:
         with guarded(self.path):
             row = self._db.execute("SELECT value FROM head").fetchone()
-            return json.decode(row[0], type=Head) if row else None
+            return unpack(row[0], HEAD) if row else None
 
     def arms(self) -> dict[ArmKey, Arm]:
         with guarded(self.path):
             days: dict[bytes, dict[int, Counts]] = {}
             for name, day, sums in self._db.execute("SELECT arm, day, sums FROM days"):
-                days.setdefault(name, {})[day] = json.decode(sums, type=dict[str, int])
+                days.setdefault(name, {})[day] = unpack(sums, SUMS)
             arms = [
-                structs.replace(json.decode(totals, type=Arm), days=days.get(name, {}))
+                structs.replace(unpack(totals, ARM), days=days.get(name, {}))
                 for name, totals in self._db.execute("SELECT arm, totals FROM arms")
             ]
         return {arm.key: arm for arm in arms}
@@ -54,7 +53,7 @@ class Ledger:
         query = "SELECT state FROM sessions WHERE source = ? AND agent = ? AND id = ?"
         with guarded(self.path):
             row = self._db.execute(query, key).fetchone()
-            return _decode_session(row[0]) if row else None
+            return unpack(row[0], SESSION) if row else None
 
     def stamps(self) -> Iterator[tuple[str, str, str, int]]:
         query = "SELECT source, agent, id, stamp FROM sessions WHERE gone IS NULL"
@@ -69,7 +68,7 @@ class Ledger:
         """The sessions whose history is still to be read."""
         for row in self._pages("source, agent, id, state", "replaying"):
             with guarded(self.path):
-                session = _decode_session(row[4])
+                session = unpack(row[4], SESSION)
             yield SessionKey(*row[1:4]), session
 
     def behind(self, epoch: int) -> Iterator[SessionKey]:
@@ -78,17 +77,17 @@ class Ledger:
             yield SessionKey(*row[1:])
 
     def save_head(self, head: Head) -> None:
-        self._db.execute("REPLACE INTO head VALUES (1, ?)", (json.encode(head),))
+        self._db.execute("REPLACE INTO head VALUES (1, ?)", (pack(head),))
 
     def save_arms(self, before: Mapping[ArmKey, Arm], after: Mapping[ArmKey, Arm]) -> None:
         for key, arm in after.items():
             if (former := before.get(key)) is arm:
                 continue
             name, days = json.encode(key), former.days if former else {}
-            totals = json.encode(structs.replace(arm, days={}))
+            totals = pack(structs.replace(arm, days={}))
             self._db.execute("REPLACE INTO arms VALUES (?, ?)", (name, totals))
             changed = [(day, sums) for day, sums in arm.days.items() if days.get(day) is not sums]
-            rows = [(name, day, json.encode(sums)) for day, sums in changed]
+            rows = [(name, day, pack(sums)) for day, sums in changed]
             self._db.executemany("REPLACE INTO days VALUES (?, ?, ?)", rows)
             for day in days.keys() - arm.days.keys():
                 self._db.execute("DELETE FROM days WHERE arm = ? AND day = ?", (name, day))
@@ -101,7 +100,7 @@ class Ledger:
                 stamp = excluded.stamp, epoch = excluded.epoch, replaying = excluded.replaying,
                 gone = min(excluded.gone, coalesce(gone, excluded.gone)), state = excluded.state""",
             (
-                (*key, stamp, state.epoch, state.history is not None, gone, json.encode(state))
+                (*key, stamp, state.epoch, state.history is not None, gone, pack(state))
                 for key, state, stamp, gone in rows
             ),
         )

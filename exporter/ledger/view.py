@@ -1,14 +1,18 @@
 """Reads the ledger from other threads and processes."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from msgspec import json
 
-from exporter.ledger.database import Damaged, connect_to_read, guarded
-from exporter.ledger.schema import VERSION, Head
+from exporter.core.bridge import Sample
+from exporter.core.facts import SessionKey
+from exporter.core.fold import Session
+from exporter.ledger.database import Damaged, connect_to_read, guarded, unpack
+from exporter.ledger.schema import HEAD, SESSION, VERSION, Head
 
 _PAGE = 1000
 
@@ -17,7 +21,7 @@ class LedgerView:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.damage: Damaged | None = None  # for the writer to act on
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         with guarded(path):
             self._db = connect_to_read(path, VERSION)
 
@@ -26,8 +30,15 @@ class LedgerView:
             self._db.close()
 
     def head(self) -> Head | None:
-        rows = self.query("SELECT value FROM head")
-        return self.decode(rows[0][0], Head) if rows else None
+        with self._reading():
+            rows = self.query("SELECT value FROM head")
+            return unpack(rows[0][0], HEAD) if rows else None
+
+    def session(self, key: SessionKey) -> Session | None:
+        query = "SELECT state FROM sessions WHERE source = ? AND agent = ? AND id = ?"
+        with self._reading():
+            rows = self.query(query, key)
+            return unpack(rows[0][0], SESSION) if rows else None
 
     def samples(self, after: int, experiment: str | None = None) -> list[tuple[int, str]]:
         """The next page of sequence numbers and samples, as JSON."""
@@ -35,18 +46,19 @@ class LedgerView:
             WHERE sequence > ? AND experiment = coalesce(?, experiment) ORDER BY sequence LIMIT ?"""
         return self.query(query, (after, experiment, _PAGE))
 
+    def decode_sample(self, text: str) -> Sample:
+        with self._reading():
+            return json.decode(text, type=Sample)
+
     def query(self, query: str, parameters: Sequence[object] = ()) -> list[Any]:
+        with self._reading():
+            return self._db.execute(query, parameters).fetchall()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
             with self._lock, guarded(self.path):
-                return self._db.execute(query, parameters).fetchall()
-        except Damaged as damage:
-            self.damage = damage
-            raise
-
-    def decode(self, text: bytes | str, kind: type[Any]) -> Any:
-        try:
-            with guarded(self.path):
-                return json.decode(text, type=kind)
+                yield
         except Damaged as damage:
             self.damage = damage
             raise

@@ -102,7 +102,7 @@ class _Feed:
         for sequence, text in page:
             if self._is_stopped:
                 return
-            self._call(self._view.decode(text, Sample))
+            self._call(self._view.decode_sample(text))
             self.position = sequence
         if not page:
             self.position = offered

@@ -1,6 +1,7 @@
 """Writes Agent SDK logs."""
 
 import json
+import os
 from datetime import UTC, datetime, timedelta
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
@@ -69,6 +70,11 @@ class Log:
 
     def turn(self, **options):
         return self.append(*self.turn_lines(**options))
+
+    def idle(self):
+        """Makes it look untouched for years."""
+        os.utime(self.path, (0, 0))
+        return self
 
     def replace(self, content):
         """Swaps in a new file, as a copy or a restore does."""
