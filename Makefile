@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint
+.PHONY: demo test lint crash fuzz
 
 demo: $(INSTALLED)
 	$(BIN)/ab-exporter demo
@@ -14,6 +14,13 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict exporter
+
+crash: $(INSTALLED)
+	CRASH_KILLS=200 $(BIN)/pytest tests/test_crash.py
+
+fuzz: $(INSTALLED)
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m tests.fuzz_decoder -max_total_time=600 -timeout=5
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv

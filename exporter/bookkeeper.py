@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from exporter.core.plan import Plan
 from exporter.core.problems import Dropped
 from exporter.core.snapshot import Snapshot
 from exporter.ledger.database import Damaged, remove
+from exporter.ledger.enrollments import Enrollments
 from exporter.ledger.schema import Head
 from exporter.ledger.store import Ledger
 from exporter.reader import Batch, Outcome, State, report_unreadable
@@ -22,12 +24,14 @@ from exporter.totals import add_batch
 
 _DAY = 86_400
 _MAX_UNSAVED = 1000
+_LOG_EXPECTED_SECONDS = 600
 
 
 class Bookkeeper:
     """After any error from the ledger, close this one and open another."""
 
-    def __init__(self, path: Path, status: Status) -> None:
+    def __init__(self, path: Path, enrollments: Enrollments, status: Status) -> None:
+        self.enrollments = enrollments
         self._status = status
         self._settings = status.config.settings
         # Only a cursor moved for these, so they can wait: reading them again would add nothing.
@@ -71,11 +75,13 @@ class Bookkeeper:
         )
 
     def mark_history(self, ends: Iterable[tuple[SessionKey, int]]) -> None:
-        epoch = self.snapshot.plan.epoch
+        epoch, last = self.snapshot.plan.epoch, self.enrollments.last
+        ends = chain(((key, 0) for key in self.enrollments.without_log()), ends)
         with self.ledger.transaction():
             rows = ((key, Session(history=end, epoch=epoch), UNSURE, None) for key, end in ends)
             self.ledger.save_sessions(rows)
         self.is_new = False
+        self.save(last_enrollment=last)
 
     def commit(self, batch: Batch, *, at_once: bool = False) -> None:
         status = self._status
@@ -83,7 +89,7 @@ class Bookkeeper:
         due = []
         for outcome in batch.outcomes:
             session = outcome.session
-            if session.cursor == NO_CURSOR and session.history is None and not session.arms:
+            if session.cursor == NO_CURSOR and session == Session(epoch=session.epoch):
                 continue  # its log has yet to be read, so there is nothing to keep
             if at_once or outcome.has_news or outcome.state is State.GONE:
                 self._unsaved.pop(outcome.key, None)
@@ -112,10 +118,19 @@ class Bookkeeper:
         now, settings, delivered = self._status.clock(), self._settings, self.head.delivered
         with self.ledger.transaction():
             sessions = self.ledger.forget_sessions(now - settings.session_retention_days * _DAY)
+            self.enrollments.forget(sessions)
             samples = self.ledger.forget_samples(now - settings.sample_retention_days * _DAY)
         if lost := [name for number, name in samples if number > delivered.get(name, number)]:
             self._status.report(Dropped.expired_sample, f"experiment {lost[0]!r}", len(lost))
         return bool(sessions or samples)
+
+    def check_enrollments(self) -> None:
+        """Reports those whose log has not come."""
+        keys = self.enrollments.unchecked(self._status.clock() - _LOG_EXPECTED_SECONDS)
+        had_log = {key: self.session(key).cursor != NO_CURSOR for key in keys}
+        self.enrollments.mark(had_log)
+        if lost := [key for key, had in had_log.items() if not had]:
+            self._status.report(Dropped.enrollment_without_log, repr(lost[0].id), len(lost))
 
     def _flushed(self) -> list[Outcome]:
         outcomes, self._unsaved = list(self._unsaved.values()), {}

@@ -9,11 +9,14 @@ from queue import Empty, SimpleQueue
 from exporter.bookkeeper import Bookkeeper
 from exporter.core.facts import SessionKey
 from exporter.core.problems import Failed
+from exporter.enroller import Enroller
+from exporter.ledger.enrollments import Enrollments
 from exporter.ledger.view import LedgerView
 from exporter.notices import why_silent
 from exporter.outputs.callbacks import Callbacks
 from exporter.sources import notifier, sources_for, sweep
 from exporter.status import Status, log
+from exporter.stores import Stores
 from exporter.tailer import Tailer
 
 _DRAIN_SECONDS = 1.5
@@ -45,7 +48,8 @@ class Loop:
         self._status = status
         self._inbox = inbox
         self._sources = sources_for(status.config.settings)
-        self._books = stack.enter_context(closing(Bookkeeper(path, status)))
+        enrollments = stack.enter_context(closing(Enrollments(path.parent)))
+        self._books = stack.enter_context(closing(Bookkeeper(path, enrollments, status)))
         self._view = stack.enter_context(closing(LedgerView(path)))
         self._callbacks = stack.enter_context(closing(Callbacks(self._view, status)))
         self._tailer = Tailer(self._sources, self._books, status)
@@ -56,6 +60,8 @@ class Loop:
             lambda why: status.report(Failed.watch, why),
         )
         stack.callback(self._notifier.close)
+        enroller = Enroller(self._sources, enrollments, self._view, status, lambda: inbox.put([]))
+        self.stores = Stores(self._view, enroller)
         self._is_time_to_sweep = Every(sweep.INTERVAL)
         self._is_time_to_save = Every(5)
         self._is_time_to_prune = Every(60)
@@ -97,6 +103,7 @@ class Loop:
         if is_sweep := self._is_time_to_sweep(now):
             due += self._tailer.find()
         self._tailer.step(due)
+        self.stores.enroller.note_counted(self._tailer.last_enrollment)
         self._callbacks.offer(self._books.head.last_sample)
         if is_sweep:
             self._do_chores(now)
@@ -122,11 +129,14 @@ class Loop:
         if self._is_time_to_save(now):
             self._save()
             self._explain_silence()
+            if not self._tailer.is_behind:
+                self._books.check_enrollments()
         if self._is_time_to_prune(now) or self._has_more_to_prune:
             self._has_more_to_prune = self._books.prune()
 
     def _save(self) -> None:
-        self._books.save(delivered=self._callbacks.follow(self._books.head))
+        delivered = self._callbacks.follow(self._books.head)
+        self._books.save(delivered=delivered, last_enrollment=self._tailer.last_enrollment)
 
     def _explain_silence(self) -> None:
         if self._tailer.is_behind:

@@ -14,7 +14,7 @@ from exporter.core.rules import Rules
 from exporter.sources.files import explain
 from exporter.sources.source import END, MISSING, UNSURE, Reading, Source
 
-Job = tuple[SessionKey, Session]
+Job = tuple[SessionKey, Session, list[Fact]]  # with the facts of its enrollment, if that is new
 
 
 class State(Enum):
@@ -48,8 +48,13 @@ def read_batch(
 ) -> Batch:
     """Moves each session on by about `budget` bytes."""
     reader = _Reader(plan, budget)
-    for key, session in jobs:
-        reader.batch.outcomes.append(reader.advance(sources[key.source], key, session))
+    for key, session, enrollment in jobs:
+        source = sources[key.source]
+        if enrollment:
+            session = reader.apply(source, key, session, enrollment)
+        outcome = reader.advance(source, key, session)
+        outcome.has_news |= bool(enrollment)
+        reader.batch.outcomes.append(outcome)
     reader.batch.deltas = reader.bridge.deltas()
     return reader.batch
 
@@ -62,7 +67,6 @@ class _Reader:
         self._budget = budget
 
     def advance(self, source: Source, key: SessionKey, before: Session) -> Outcome:
-        live = before.history is None
         until = END if before.history is None else before.history
         rules = self._plan.rules_until(before.epoch)
         try:
@@ -76,7 +80,7 @@ class _Reader:
             return Outcome(key, before, State.UNREADABLE, UNSURE, why_unreadable=why)
         self.batch.bytes_read += reading.bytes_read
         self.batch.events_read += reading.events_read
-        session = self._apply(source, key, before, reading.facts, live)
+        session = self.apply(source, key, before, reading.facts)
         session.cursor, session.position = reading.cursor, reading.position
         if not reading.more:
             session.history = None
@@ -86,10 +90,8 @@ class _Reader:
             self._recount(source, outcome)
         return outcome
 
-    def _apply(
-        self, source: Source, key: SessionKey, before: Session, facts: list[Fact], live: bool
-    ) -> Session:
-        folded = fold(before, facts, self._plan)
+    def apply(self, source: Source, key: SessionKey, before: Session, facts: list[Fact]) -> Session:
+        folded, live = fold(before, facts, self._plan), before.history is None
         if facts:
             self.bridge.add(key.agent, before, folded.session, live=live)
         for reason in folded.refused:

@@ -42,12 +42,12 @@ def replay(
                 batches = chain(workers.run(next_jobs), batches)
         for batch in batches:
             yield batch
-            unfinished += ((o.key, o.session) for o in batch.outcomes if o.state is State.MORE)
+            unfinished += ((o.key, o.session, []) for o in batch.outcomes if o.state is State.MORE)
 
 
 def _total_size(sources: Mapping[str, Source], jobs: list[Job]) -> int:
     total = 0
-    for key, _ in jobs:
+    for key, *_ in jobs:
         with suppress(OSError):
             total += sources[key.source].end(key)
     return total

@@ -1,7 +1,7 @@
 """Folds every log once, and stores nothing."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 
 from msgspec import structs
@@ -11,10 +11,13 @@ from exporter.core.fold import Session
 from exporter.core.problems import Problems
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
+from exporter.ledger.database import Unavailable
+from exporter.ledger.enrollments import FILE, Enrollments
 from exporter.notices import why_silent
 from exporter.progress import Progress
-from exporter.reader import State, report_unreadable
+from exporter.reader import Job, State, report_unreadable
 from exporter.replay import replay
+from exporter.settings import Settings
 from exporter.sources import sources_for
 from exporter.sources.listing import list_sessions, why_no_sessions
 from exporter.sources.source import END
@@ -36,8 +39,9 @@ def fold_once(
     status.report_all(problems)
 
     plan, _ = status.config.declared.plan.numbered(())
-    snapshot, unread = Snapshot(plan, epoch=plan.epoch), Session(history=END, epoch=plan.epoch)
-    batches = replay(sources, plan, ((key, unread) for key in keys), len(keys))
+    snapshot = Snapshot(plan, epoch=plan.epoch)
+    jobs = _jobs(settings, keys, Session(history=END, epoch=plan.epoch))
+    batches = replay(sources, plan, (job for job in jobs if job[0].source in sources), len(keys))
     with closing(batches), closing(Progress(len(keys), status.clock)) as progress:
         for batch in batches:
             snapshot = add_batch(snapshot, batch, settings.max_arms, status.clock())
@@ -49,11 +53,26 @@ def fold_once(
                 if on_session and outcome.session.arms and outcome.state is not State.MORE:
                     on_session(outcome.key, outcome.session)
 
-    if notice := why_silent(
-        sources, snapshot, {key.source for key in keys}, status.events_read > 0
-    ):
+    found = {key.source for key in keys}
+    if notice := why_silent(sources, snapshot, found, status.events_read > 0):
         log.warning("%s", notice)
     if status.problems:
         counts = (f"{count:,} {kind.name}" for kind, count in status.problems.items())
         log.warning("in all: %s", ", ".join(counts))
     return structs.replace(snapshot, replayed=True)
+
+
+def _jobs(settings: Settings, keys: list[SessionKey], unread: Session) -> Iterator[Job]:
+    """With the enrollments of the data folder, if it has any."""
+    folder = settings.data_folder()
+    if settings.data_dir and not os.access(folder, os.X_OK):
+        raise UserError(f"the data folder {folder} does not exist, or is not yours to read")
+    if not os.path.exists(folder / FILE):
+        yield from ((key, unread, []) for key in keys)
+        return
+    try:
+        with closing(Enrollments(folder, read_only=True)) as enrollments:
+            for key in dict.fromkeys((*keys, *enrollments.without_log())):
+                yield key, unread, enrollments.facts_for(key, unread)
+    except Unavailable as error:
+        raise UserError(f"cannot read the enrollments: {error}") from None

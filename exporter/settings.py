@@ -95,13 +95,15 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def data_folder(self) -> Path:
         roots = [root.resolve() for root in self.roots]
         digest = hashlib.sha256(b"\0".join(map(bytes, roots))).hexdigest()[:12]
-        folder = Path(self.data_dir) if self.data_dir else default_data_home() / digest
-        if any(folder.resolve().is_relative_to(root) for root in roots):
+        return Path(self.data_dir) if self.data_dir else default_data_home() / digest
+
+    def require_separate_data(self) -> None:
+        folder = self.data_folder()
+        if any(folder.resolve().is_relative_to(root.resolve()) for root in self.roots):
             raise UserError(
                 f"the data folder {folder} is inside the agent's root, which is never written to; "
                 "choose another with --data-dir"
             )
-        return folder
 
 
 PATH_SETTINGS = ("state_root", "openhands_root", "data_dir", "tokens_file")

@@ -13,7 +13,10 @@ from exporter.ledger.database import Damaged, Unavailable, exclusive, set_aside
 from exporter.ledger.schema import FILE
 from exporter.loop import Every, Loop
 from exporter.status import Status, log
+from exporter.stores import Stores
+from exporter.web.access import Access
 from exporter.web.app import make_app
+from exporter.web.context import Context
 from exporter.web.server import serve_in_background
 
 if TYPE_CHECKING:
@@ -33,6 +36,8 @@ class Sidecar:
         self._is_configured = False
         self._is_time_to_reload = Every(0.5)
         self._otlp: Otlp | None = None
+        self._stores: Stores | None = None
+        self._web = Context(status, Access(status), lambda: self._stores)
 
     def stop(self) -> None:
         """Safe in a signal handler."""
@@ -63,7 +68,7 @@ class Sidecar:
                 self._configure()
         finally:  # with --stay-up, it is through the scrape that an error gets noticed
             if self.url is None and (self._is_configured or status.config.settings.stay_up):
-                self.url = serve_in_background(make_app(status), *status.config.settings.address)
+                self.url = serve_in_background(make_app(self._web), *status.config.settings.address)
                 log.info("listening on %s", self.url)
         if self._otlp is None and _is_otlp_wanted():
             from exporter.outputs.otlp import Otlp  # 100 ms and 25 MB that others need not pay
@@ -74,6 +79,7 @@ class Sidecar:
         status = self._status
         try:
             status.config = _servable(self._loader.load())
+            self._web.access.load_tokens()
         except UserError:
             status.config, status.is_config_valid = Config(self._loader.best_settings()), False
             raise
@@ -87,6 +93,8 @@ class Sidecar:
             try:
                 with ExitStack() as stack:
                     loop = Loop(stack, path, status, self._inbox)
+                    self._stores = loop.stores
+                    stack.callback(setattr, self, "_stores", None)
                     loop.start(lambda: self._is_stopping)
                     status.error = None
                     while not self._is_stopping and status.config.settings == settings:
@@ -138,7 +146,7 @@ class Sidecar:
 
 def _servable(config: Config) -> Config:
     config.settings.require_root()
-    config.settings.data_folder()
+    config.settings.require_separate_data()
     return config
 
 

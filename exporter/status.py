@@ -46,6 +46,15 @@ class Status:
     def is_healthy(self) -> bool:
         return self.age(self.heartbeat) < _STALLED_SECONDS
 
+    @property
+    def is_stuck(self) -> bool:
+        return self.error is not None or not self.is_healthy
+
+    @property
+    def is_recounting(self) -> bool:
+        snapshot = self.snapshot
+        return snapshot is not None and snapshot.epoch < snapshot.plan.epoch
+
     def age(self, moment: float | None) -> float:
         return 0 if moment is None else max(self.clock() - moment, 0)
 

@@ -6,10 +6,11 @@ from itertools import islice
 
 from exporter.bookkeeper import Bookkeeper
 from exporter.core.facts import SessionKey
+from exporter.core.fold import Session
 from exporter.core.plan import Plan
 from exporter.core.problems import Problems
 from exporter.progress import Progress
-from exporter.reader import State, read_batch
+from exporter.reader import Job, State, read_batch
 from exporter.replay import replay
 from exporter.sources.listing import list_sessions
 from exporter.sources.source import END, Source
@@ -32,10 +33,12 @@ class Tailer:
         self._backlog: dict[SessionKey, float] = {}  # and since when
         self._recount: Iterator[SessionKey] | None = None
         self._recounting: dict[SessionKey, float] = {}
+        self._enrollments = books.enrollments
+        self.last_enrollment = min(books.head.last_enrollment, books.enrollments.last)
 
     @property
     def is_behind(self) -> bool:
-        return bool(self._backlog)
+        return bool(self._backlog) or self.last_enrollment < self._enrollments.last
 
     @property
     def is_busy(self) -> bool:
@@ -51,9 +54,10 @@ class Tailer:
         books, status = self._books, self._status
         if books.is_new:
             books.mark_history(self._ends())
+            self.last_enrollment = books.head.last_enrollment
         if not books.head.replayed:
             count = books.ledger.count_replaying()
-            jobs = (job for job in books.ledger.replaying() if job[0].source in self._sources)
+            jobs = self._jobs(books.ledger.replaying())
             batches = replay(self._sources, books.snapshot.plan, jobs, count)
             status.behind_since = status.clock()
             with closing(batches), closing(Progress(count, status.clock)) as progress:
@@ -79,6 +83,10 @@ class Tailer:
         """Reads the sessions that are due, and then a share of the backlog or of a recount."""
         status, keys = self._status, list(dict.fromkeys(due))
         now = status.clock()
+        if (last := self._enrollments.last) > self.last_enrollment:
+            enrolled = self._enrollments.after(self.last_enrollment)
+            self._read(list(enrolled.values()), _FRESH_BUDGET, self._backlog)
+            self.last_enrollment = max(enrolled, default=last)
         for key in keys[_MAX_FRESH:]:
             self._backlog.setdefault(key, now)
         self._read(keys[:_MAX_FRESH], _FRESH_BUDGET, self._backlog)
@@ -108,8 +116,10 @@ class Tailer:
         if not keys:
             return
         books, now = self._books, self._status.clock()
-        jobs = [(key, books.session(key)) for key in keys]
-        batch = read_batch(self._sources, books.snapshot.plan, jobs, budget)
+        # An enrollment then falls wholly before this reading, or sees all that it does.
+        with self._enrollments.lock:
+            jobs = self._jobs((key, books.session(key)) for key in keys)
+            batch = read_batch(self._sources, books.snapshot.plan, jobs, budget)
         books.commit(batch)
         for outcome in batch.outcomes:
             self.sweep.note(outcome.key, outcome.stamp, outcome.modified, now)
@@ -117,6 +127,11 @@ class Tailer:
                 queue.setdefault(outcome.key, now)
             else:
                 queue.pop(outcome.key, None)
+
+    def _jobs(self, sessions: Iterable[tuple[SessionKey, Session]]) -> Iterator[Job]:
+        for key, session in sessions:
+            if key.source in self._sources:
+                yield key, session, self._enrollments.facts_for(key, session)
 
     def _ends(self) -> Iterator[tuple[SessionKey, int]]:
         problems = Problems()

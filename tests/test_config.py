@@ -156,7 +156,7 @@ def test_a_relative_path_in_the_file_starts_at_the_config_folder(rig):
 def test_the_data_folder_cannot_be_under_the_root(rig):
     settings = load(rig, state_root=str(rig.root), data_dir=str(rig.root / "ab")).settings
     with pytest.raises(UserError, match="inside the agent's root"):
-        settings.data_folder()
+        settings.require_separate_data()
 
 
 def test_a_half_saved_file_is_not_a_change_until_it_stays(rig):

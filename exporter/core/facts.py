@@ -8,6 +8,7 @@ from msgspec import Struct
 from exporter.core.counts import Counts
 
 MAX_NAME_LENGTH = 200
+MAX_AGENTS = 100
 
 
 class SessionKey(NamedTuple):
@@ -17,7 +18,8 @@ class SessionKey(NamedTuple):
 
 
 class Started(Struct, gc=False):
-    channel: str
+    channel: str | None
+    principal: str | None = None  # who enrolled the session
 
 
 class Assigned(Struct, gc=False):

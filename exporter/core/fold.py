@@ -34,6 +34,7 @@ class Session(Struct, omit_defaults=True, gc=False):
     position: int = 0
     history: int | None = None  # the position where history ends, until it is reached
     channel: str | None = None
+    principal: str | None = None  # who enrolled it
     settled: Counts = {}  # as of the last turn's end
     running: Counts = {}  # since then
     settlements: int = 0
@@ -44,6 +45,10 @@ class Session(Struct, omit_defaults=True, gc=False):
     @property
     def started(self) -> float:
         return min((membership.at for membership in self.arms.values()), default=0)
+
+    @property
+    def has_ended_a_turn(self) -> bool:
+        return self.settled.get("turns", 0) > 0
 
     def folded_for(self, membership: Membership) -> Counts:
         """What the session has done in an experiment, a running turn included."""
@@ -80,8 +85,9 @@ def fold(session: Session, facts: Iterable[Fact], plan: Plan) -> Folded:
         elif isinstance(fact, Assigned):
             if refusal := _assign(session, fact, plan):
                 folded.refused.append(refusal)
-        elif session.channel is None:
-            session.channel = fact.channel[:MAX_NAME_LENGTH]
+        else:
+            session.channel = session.channel or (fact.channel or "")[:MAX_NAME_LENGTH] or None
+            session.principal = session.principal if fact.principal is None else fact.principal
     if session.running:
         session.running = cap_tools(session.running, session.settled)
     return folded

@@ -22,6 +22,10 @@ class Dropped(Enum):
     too_many_agents = "skipped an agent's folder, as the root holds 100"
     unreadable = "cannot read this, and will try again"
     rewritten_log = "the log was rewritten, so events no later than those counted are skipped"
+    enrollment_without_log = (
+        "an enrolled session has no log after 10 minutes; the agent may have called another pod's "
+        "sidecar, or given another session id or agent than its folder's"
+    )
     expired_sample = "deleted samples that on_sample had not yet taken"
 
 
@@ -34,6 +38,7 @@ class Failed(Enum):
     config = "the config is invalid, so the last good one stays"
     ledger = "the ledger failed"
     watch = "file notifications failed, so changes are found by polling"
+    request = "a request could not be answered"
     otlp = "an OTLP export failed"
     fatal = "cannot run"
 

@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 
 from exporter.core.bridge import Arm, ArmKey
 from exporter.core.counts import Counts, add
+from exporter.core.facts import MAX_AGENTS
 from exporter.core.metrics import cap_tools
 from exporter.core.plan import Plan
 from exporter.core.rules import Rule
@@ -51,11 +52,13 @@ class Snapshot(Struct, frozen=True):
             return set()
         retired = self.plan.retired
         taken = Counter(key.experiment in retired for key in self.arms)
-        refused = set()
+        agents, refused = {key.agent for key in self.arms}, set()
         for key in new:
             room = key.experiment in retired
-            if taken[room] < max_arms or self.plan.declares(key.experiment, key.variant):
+            is_declared = self.plan.declares(key.experiment, key.variant)
+            if taken[room] < max_arms or (is_declared and len(agents | {key.agent}) <= MAX_AGENTS):
                 taken[room] += 1
+                agents.add(key.agent)
             else:
                 refused.add(key)
         return refused

@@ -21,6 +21,7 @@ class Applicant(Struct, frozen=True, rename="camel", forbid_unknown_fields=True)
     channel_id: str | None = None
     purpose: str | None = None
     attributes: dict[str, Any] = {}
+    source: str | None = None  # which agent server it runs on, if the sidecar reads two
 
     def __post_init__(self) -> None:
         _check_folder_name(self.session_id, "the session id")

@@ -23,7 +23,9 @@ for _tag in ("bool", "int", "float", "timestamp"):
     _AsTyped.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_scalar)
 
 
-def parse_yaml(path: Path, content: bytes, parse: Callable[[object], T]) -> T:
+def parse_yaml(
+    path: Path, content: bytes, parse: Callable[[object], T], *, is_secret: bool = False
+) -> T:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _AsTyped
     try:
@@ -31,7 +33,8 @@ def parse_yaml(path: Path, content: bytes, parse: Callable[[object], T]) -> T:
         return parse({} if document is None else document)
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
-        raise UserError(f"{path}:{line}: invalid YAML: {error.problem}") from None
+        problem = "" if is_secret else f": {error.problem}"  # it can quote a value
+        raise UserError(f"{path}:{line}: invalid YAML{problem}") from None
     except YAMLError as error:
         raise UserError(f"{path}: invalid YAML: {str(error).splitlines()[0]}") from None
     except RecursionError:

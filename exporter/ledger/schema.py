@@ -16,10 +16,13 @@ CREATE TABLE days (arm BLOB, day INTEGER, sums BLOB NOT NULL, PRIMARY KEY (arm, 
 CREATE TABLE sessions (
     source TEXT NOT NULL, agent TEXT NOT NULL, id TEXT NOT NULL,
     stamp INTEGER NOT NULL, epoch INTEGER NOT NULL, replaying INTEGER NOT NULL, gone REAL,
+    started REAL, failed INTEGER, principal TEXT, arms TEXT,
     state BLOB NOT NULL,
     UNIQUE (source, agent, id)
 );
 CREATE INDEX sessions_gone ON sessions (gone) WHERE gone IS NOT NULL;
+CREATE INDEX sessions_listed ON sessions (started, failed, principal, agent, arms)
+    WHERE arms IS NOT NULL;
 CREATE TABLE abs (
     sequence INTEGER PRIMARY KEY, stored REAL NOT NULL, experiment TEXT NOT NULL,
     sample TEXT NOT NULL
@@ -37,6 +40,7 @@ class Head(Struct, frozen=True):
     replayed: bool = False
     revisions: tuple[Revision, ...] = ()
     epoch: int = 0  # every log has been read for the rules whose serial is at most this
+    last_enrollment: int = 0  # every one up to this has been folded
     last_sample: int = 0
     delivered: dict[str, int] = {}  # the last sample that each experiment's on_sample took
 

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import starmap
 from pathlib import Path
 
 from msgspec import json, structs
@@ -12,6 +13,7 @@ from exporter.core.counts import Counts
 from exporter.core.facts import SessionKey
 from exporter.core.fold import Session
 from exporter.ledger.database import connect_to_write, guarded, pack, unpack
+from exporter.ledger.listing import index_columns
 from exporter.ledger.schema import ARM, HEAD, SCHEMA, SESSION, SUMS, VERSION, Head, sample_id
 
 _PAGE = 1000
@@ -95,14 +97,13 @@ class Ledger:
     def save_sessions(self, rows: Iterable[tuple[SessionKey, Session, int, float | None]]) -> None:
         """Each row is a key, its session, its stamp, and when it was found gone."""
         self._db.executemany(
-            """INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+            """INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
             ON CONFLICT (source, agent, id) DO UPDATE SET
                 stamp = excluded.stamp, epoch = excluded.epoch, replaying = excluded.replaying,
-                gone = min(excluded.gone, coalesce(gone, excluded.gone)), state = excluded.state""",
-            (
-                (*key, stamp, state.epoch, state.history is not None, gone, pack(state))
-                for key, state, stamp, gone in rows
-            ),
+                gone = min(excluded.gone, coalesce(gone, excluded.gone)),
+                started = excluded.started, failed = excluded.failed, arms = excluded.arms,
+                principal = excluded.principal, state = excluded.state""",
+            starmap(_session_row, rows),
         )
 
     def save_samples(self, head: Head, samples: Iterable[Sample], now: float) -> Head:
@@ -114,11 +115,12 @@ class Ledger:
         self._db.executemany("INSERT INTO abs VALUES (?, ?, ?, ?)", rows)
         return structs.replace(head, last_sample=head.last_sample + len(rows))
 
-    def forget_sessions(self, gone_before: float) -> int:
-        """Deletes a page of them, and returns how many."""
-        expired = "SELECT rowid FROM sessions WHERE gone < ? LIMIT ?"
-        query = f"DELETE FROM sessions WHERE rowid IN ({expired})"
-        return self._db.execute(query, (gone_before, _PAGE)).rowcount
+    def forget_sessions(self, gone_before: float) -> list[SessionKey]:
+        """Deletes a page of them, and returns their keys."""
+        query = "SELECT source, agent, id FROM sessions WHERE gone < ? LIMIT ?"
+        keys = [SessionKey(*row) for row in self._db.execute(query, (gone_before, _PAGE))]
+        self._db.executemany("DELETE FROM sessions WHERE source = ? AND agent = ? AND id = ?", keys)
+        return keys
 
     def forget_samples(self, stored_before: float) -> list[tuple[int, str]]:
         """Deletes a page of them, and returns each one's sequence number and experiment."""
@@ -139,3 +141,10 @@ class Ledger:
                 return
             yield from rows
             last = rows[-1][0]
+
+
+def _session_row(
+    key: SessionKey, session: Session, stamp: int, gone: float | None
+) -> tuple[object, ...]:
+    progress = stamp, session.epoch, session.history is not None, gone
+    return *key, *progress, *index_columns(session, gone is not None), pack(session)

@@ -36,9 +36,12 @@ class LedgerView:
 
     def session(self, key: SessionKey) -> Session | None:
         query = "SELECT state FROM sessions WHERE source = ? AND agent = ? AND id = ?"
+        rows = self.query(query, key)
+        return self.decode_session(rows[0][0]) if rows else None
+
+    def decode_session(self, stored: bytes) -> Session:
         with self._reading():
-            rows = self.query(query, key)
-            return unpack(rows[0][0], SESSION) if rows else None
+            return unpack(stored, SESSION)
 
     def samples(self, after: int, experiment: str | None = None) -> list[tuple[int, str]]:
         """The next page of sequence numbers and samples, as JSON."""

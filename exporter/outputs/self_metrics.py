@@ -26,14 +26,12 @@ def self_families(status: Status) -> list[Family]:
         return family(name, help, *points)
 
     snapshot = status.snapshot
-    is_recounting = snapshot is not None and snapshot.epoch < snapshot.plan.epoch
     families = [
         one("build_info", "The exporter's version.", 1, version=__version__),
         one("ready", "1 once the logs on disk at the start have been read.", status.is_ready),
-        one("stuck", "1 while an error or a stall keeps the fold from running.",
-            status.error is not None or not status.is_healthy),
+        one("stuck", "1 while an error or a stall keeps the fold from running.", status.is_stuck),
         one("config_valid", "0 while the config on disk is invalid.", status.is_config_valid),
-        one("recounting", "1 while the logs are read again for a new rule.", is_recounting),
+        one("recounting", "1 while the logs are read again for a new rule.", status.is_recounting),
         one("sessions", "Sessions on disk.", status.sessions),
         one("unreadable_sessions", "Sessions that cannot be read.", status.unreadable_sessions),
         one("arms", "Arms that have had a session, skips included.",

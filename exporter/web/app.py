@@ -1,44 +1,33 @@
 """The routes."""
 
-import falcon
-from falcon import Request, Response
+from typing import Any
 
-from exporter.outputs.prometheus import render
-from exporter.outputs.self_metrics import all_families
-from exporter.status import Status
+from falcon import App, HTTPServiceUnavailable, Request, Response
+
+from exporter.core.problems import Failed
+from exporter.ledger.database import Damaged, Unavailable
+from exporter.web.context import Context
+from exporter.web.enrollments import EnrollmentRoute
+from exporter.web.monitoring import MonitoringRoutes
+from exporter.web.ofrep import OfrepRoute
+from exporter.web.results import ResultsRoute
 
 
-def make_app(status: Status) -> falcon.App[Request, Response]:
-    app: falcon.App[Request, Response] = falcon.App()
-    monitoring = _Monitoring(status)
+def make_app(context: Context) -> App[Request, Response]:
+    app: App[Request, Response] = App()
+    monitoring, ofrep = MonitoringRoutes(context), OfrepRoute(context)
     app.add_route("/metrics", monitoring, suffix="metrics")
     app.add_route("/-/healthy", monitoring, suffix="healthy")
     app.add_route("/-/ready", monitoring, suffix="ready")
+    app.add_route("/v1/abs", ResultsRoute(context))
+    app.add_route("/v1/enrollments", EnrollmentRoute(context))
+    app.add_route("/ofrep/v1/evaluate/flags", ofrep)
+    app.add_route("/ofrep/v1/evaluate/flags/{key:path}", ofrep, suffix="one")
+
+    def try_later(request: Request, response: Response, error: Exception, _: Any) -> None:
+        context.status.report(Failed.request, str(error))
+        raise HTTPServiceUnavailable(description="see the exporter's log", retry_after=1)
+
+    app.add_error_handler(Damaged, try_later)
+    app.add_error_handler(Unavailable, try_later)
     return app
-
-
-class _Monitoring:
-    def __init__(self, status: Status) -> None:
-        self._status = status
-
-    def on_get_metrics(self, request: Request, response: Response) -> None:
-        self._status.scraped.set()
-        encodings = request.get_header("Accept-Encoding") or ""
-        response.data, headers = render(all_families(self._status), request.accept, encodings)
-        response.set_headers(headers)
-
-    def on_get_healthy(self, request: Request, response: Response) -> None:
-        _answer(response, "healthy", None if self._status.is_healthy else "the fold has stalled")
-
-    def on_get_ready(self, request: Request, response: Response) -> None:
-        waiting = "stuck on an error; see the log" if self._status.error else "replaying"
-        _answer(response, "ready", None if self._status.is_ready else waiting)
-
-    on_head_healthy = on_get_healthy
-    on_head_ready = on_get_ready
-
-
-def _answer(response: Response, good: str, bad: str | None) -> None:
-    response.status = falcon.HTTP_503 if bad else falcon.HTTP_200
-    response.content_type = falcon.MEDIA_TEXT
-    response.text = f"{bad or good}\n"

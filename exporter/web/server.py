@@ -31,6 +31,7 @@ def serve_in_background(app: Any, host: str, port: int) -> str:
     server = create_server(
         app,
         sockets=[listener],
+        clear_untrusted_proxy_headers=False,  # --dev looks for them, to distrust the caller
         ident="ab-exporter",
         threads=4,
         connection_limit=1000,

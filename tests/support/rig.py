@@ -5,6 +5,8 @@ import time
 from contextlib import ExitStack, closing
 from queue import SimpleQueue
 
+from falcon.testing import TestClient
+
 from exporter.config import ConfigLoader
 from exporter.ledger.schema import FILE
 from exporter.ledger.view import LedgerView
@@ -12,6 +14,9 @@ from exporter.loop import Loop
 from exporter.outputs.prometheus import render
 from exporter.outputs.self_metrics import all_families
 from exporter.status import Status
+from exporter.web.access import Access
+from exporter.web.app import make_app
+from exporter.web.context import Context
 from tests.support.logs import Log
 from tests.support.scrape import Scrape
 
@@ -72,6 +77,12 @@ class Rig(Folders):
         while self.loop.is_busy:
             self.loop.step([])
         return self.scrape()
+
+    def client(self, token=None):
+        """Calls the routes, with no socket."""
+        app = make_app(Context(self.status, Access(self.status), lambda: self.loop.stores))
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        return TestClient(app, headers=headers)
 
     def scrape(self):
         return Scrape(render(all_families(self.status), "", "")[0].decode())

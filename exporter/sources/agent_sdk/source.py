@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Raw, json
 
-from exporter.core.facts import SessionKey
+from exporter.core.facts import MAX_AGENTS, SessionKey
 from exporter.core.problems import Dropped, Problems
 from exporter.core.rules import Rules
 from exporter.sources import files
@@ -16,7 +16,6 @@ from exporter.sources.agent_sdk.translate import Memory, Translator
 from exporter.sources.source import UNSURE, Reading
 
 LOG = "events.ndjson"
-MAX_AGENTS = 100
 # Beside `sessions/`, these are the one agent's own folders, not other agents' slugs.
 _NOT_SLUGS = frozenset({"sessions", "evals", "kv", "memory", "slack", "traces"})
 _decode_cursor = json.Decoder(tuple[Place, Memory] | None).decode

@@ -1,0 +1,118 @@
+"""Enrolls sessions for the HTTP routes. It runs on their threads, and the fold catches up."""
+
+import threading
+from collections.abc import Callable, Mapping
+from copy import copy
+
+from exporter.core.facts import SessionKey
+from exporter.core.fold import Session, fold
+from exporter.core.problems import Failed, Problems
+from exporter.core.rules import Rules
+from exporter.experiments.enrollment import Applicant, Arms, choose_arms
+from exporter.ledger.database import Unavailable
+from exporter.ledger.enrollments import Enrollment, Enrollments
+from exporter.ledger.view import LedgerView
+from exporter.sources.files import explain
+from exporter.sources.source import END, Source
+from exporter.status import Status
+
+_BUDGET = 16 << 20
+_LOCK_SECONDS = 2
+_COUNTING_SECONDS = 0.2
+
+
+class Enroller:
+    def __init__(
+        self,
+        sources: Mapping[str, Source],
+        enrollments: Enrollments,
+        view: LedgerView,
+        status: Status,
+        wake_the_fold: Callable[[], None],
+    ) -> None:
+        self._sources = sources
+        self._enrollments = enrollments
+        self._view = view
+        self._status = status
+        self._wake_the_fold = wake_the_fold
+        self._counted = 0
+        self._counting = threading.Condition()
+
+    def enroll(self, applicant: Applicant, principal: str) -> Arms:
+        if applicant.is_eval:
+            return {}
+        key = self._key(applicant)
+        session = self._current(key)
+        if _is_decided(session):
+            return _arms_of(session)
+        status = self._status
+        experiments = status.config.declared.experiments
+        unassigned = {name: e for name, e in experiments.items() if name not in session.arms}
+        chosen = choose_arms(unassigned, applicant, lambda why: status.report(Failed.split, why))
+        # Users' splits ran outside the lock, so look again: the log or another call may have won.
+        if not self._enrollments.lock.acquire(timeout=_LOCK_SECONDS):
+            raise Unavailable("the fold has stalled")
+        try:
+            session = self._caught_up(key, session)
+            if _is_decided(session):
+                return _arms_of(session)
+            chosen = {name: variant for name, variant in chosen.items() if name not in session.arms}
+            enrollment = Enrollment(principal, applicant.channel_id, status.clock(), chosen)
+            self._enrollments.add(key, enrollment)
+        finally:
+            self._enrollments.lock.release()
+        self._wake_the_fold()
+        return _arms_of(session) | chosen
+
+    def arms(self, applicant: Applicant) -> Arms:
+        """The arms that the session has, without enrolling it."""
+        return {} if applicant.is_eval else _arms_of(self._current(self._key(applicant)))
+
+    def note_counted(self, sequence: int) -> None:
+        if sequence != self._counted:
+            with self._counting:
+                self._counted = sequence
+                self._counting.notify_all()
+
+    def wait_until_counted(self) -> None:
+        """Readers wait the moment that the fold takes, so that the agent need not."""
+        last = self._enrollments.last
+        with self._counting:
+            self._counting.wait_for(lambda: self._counted >= last, _COUNTING_SECONDS)
+
+    def _key(self, applicant: Applicant) -> SessionKey:
+        name = applicant.source or next(iter(self._sources))
+        if name not in self._sources:
+            raise ValueError(f"`source` must be one of: {', '.join(self._sources)}")
+        folder = self._sources[name].folder_name(applicant.session_id)
+        return SessionKey(name, applicant.agent or "", folder)
+
+    def _current(self, key: SessionKey) -> Session:
+        return self._caught_up(key, self._view.session(key) or Session())
+
+    def _caught_up(self, key: SessionKey, session: Session) -> Session:
+        """The session as the fold will have it, once that has read the log to its end."""
+        source, plan = self._sources[key.source], self._status.config.declared.plan
+        session = copy(session)
+        facts = self._enrollments.facts_for(key, session)
+        while True:
+            session = fold(session, facts, plan).session
+            try:
+                reading = source.read(key, session.cursor, Rules(), END, _BUDGET, Problems())
+            except FileNotFoundError:
+                return session
+            except OSError as error:
+                if _is_decided(session):
+                    return session
+                raise Unavailable(explain(error, next(iter(source.folders(key))))) from None
+            session.cursor, facts = reading.cursor, reading.facts
+            if not reading.more:
+                return fold(session, facts, plan).session
+
+
+def _is_decided(session: Session) -> bool:
+    return session.principal is not None or session.has_ended_a_turn
+
+
+def _arms_of(session: Session) -> Arms:
+    return {name: membership.variant for name, membership in session.arms.items()}

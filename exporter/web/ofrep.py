@@ -1,0 +1,85 @@
+"""OpenFeature's remote evaluation protocol. A flag is an experiment; its value, a variant's key."""
+
+from typing import Any
+
+from falcon import Request, Response
+from msgspec import DecodeError, Struct, ValidationError, convert, json
+
+from exporter.experiments.enrollment import Applicant, Arms, variants_of
+from exporter.web.context import Context, send_json
+
+_NOT_ATTRIBUTES = ("agent", "channelId", "purpose", "source")
+
+
+class _Body(Struct):
+    context: dict[str, Any] = {}
+
+
+class _Refused(Exception):
+    def __init__(self, code: str, details: object, status: int = 400) -> None:
+        self.status = status
+        self.answer = {"errorCode": code, "errorDetails": str(details)}
+
+
+class OfrepRoute:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def on_post(self, request: Request, response: Response) -> None:
+        try:
+            arms = self._arms(request, may_enroll=True)
+        except _Refused as refused:
+            return send_json(response, refused.answer, refused.status)
+        names = sorted({*arms, *self._context.status.config.declared.experiments})
+        return send_json(response, {"flags": [self._flag(name, arms) for name in names]})
+
+    def on_post_one(self, request: Request, response: Response, key: str) -> None:
+        is_declared = key in self._context.status.config.declared.experiments
+        try:
+            arms = self._arms(request, may_enroll=is_declared)
+            if not is_declared and key not in arms:
+                raise _Refused("FLAG_NOT_FOUND", "no experiment has this name", 404)
+        except _Refused as refused:
+            return send_json(response, {"key": key, **refused.answer}, refused.status)
+        return send_json(response, self._flag(key, arms))
+
+    def _arms(self, request: Request, *, may_enroll: bool) -> Arms:
+        principal = self._context.access.require(request)
+        try:
+            attributes = json.decode(request.bounded_stream.read(), type=_Body).context
+        except ValidationError as error:
+            raise _Refused("INVALID_CONTEXT", error) from None
+        except (DecodeError, UnicodeError, RecursionError) as error:
+            raise _Refused("PARSE_ERROR", error) from None
+        if not (session_id := attributes.pop("targetingKey", None)):
+            raise _Refused("TARGETING_KEY_MISSING", "targetingKey must be the session's id")
+        fields = {name: attributes.pop(name, None) for name in _NOT_ATTRIBUTES}
+        enroller = self._context.stores.enroller
+        try:
+            applicant = convert(
+                fields | {"sessionId": session_id, "attributes": attributes}, Applicant
+            )
+            return (
+                enroller.enroll(applicant, principal.name)
+                if may_enroll
+                else enroller.arms(applicant)
+            )
+        except (ValidationError, ValueError) as error:
+            raise _Refused("INVALID_CONTEXT", error) from None
+
+    def _flag(self, name: str, arms: Arms) -> dict[str, object]:
+        if (key := arms.get(name)) is None:
+            # With no value, the client uses its default. Stock clients insist on some variant.
+            return {"key": name, "reason": "SPLIT" if name in arms else "DISABLED", "variant": ""}
+        metadata: dict[str, str | None] = {}
+        experiments = self._context.status.config.declared.experiments
+        if variant := variants_of(experiments, arms).get(name):
+            metadata = {
+                "label": variant.label,
+                "instructions": variant.instructions,
+                "model": variant.model,
+                "plugins": json.encode(variant.plugins).decode() if variant.plugins else None,
+                **{f"tags.{tag}": value for tag, value in variant.tags.items()},
+            }
+        given = {field: value for field, value in metadata.items() if value}
+        return {"key": name, "reason": "SPLIT", "value": key, "variant": key, "metadata": given}

@@ -1,0 +1,77 @@
+"""`GET /v1/abs`. It answers from stored state, and never reads a log."""
+
+from falcon import HTTPBadRequest, Request, Response
+from msgspec import structs
+
+from exporter.core.problems import Dropped
+from exporter.core.snapshot import Snapshot
+from exporter.errors import UserError
+from exporter.ledger.listing import Selection, newest_sessions
+from exporter.results.document import experiment_results, session_result
+from exporter.status import Status
+from exporter.web.access import Principal
+from exporter.web.context import Context, send_json
+
+_PARAMETERS = ("experiment", "variant", "agent", "failed", "limit", "page")
+
+
+class ResultsRoute:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def on_get(self, request: Request, response: Response) -> None:
+        caller = self._context.access.caller(request)
+        if unknown := request.params.keys() - _PARAMETERS:
+            known = ", ".join(_PARAMETERS)
+            raise HTTPBadRequest(description=f"{min(unknown)!r} is not one of: {known}")
+        self._context.see_enrollments()
+        status = self._context.status
+        if (snapshot := status.snapshot) is None:
+            response.retry_after = 1
+            return send_json(response, {"exporter": _state(status)}, 503)
+        experiments = experiment_results(snapshot, status.config.declared.experiments)
+        listing = self._listing(request, caller, snapshot)
+        return send_json(
+            response, {"experiments": experiments, **listing, "exporter": _state(status)}
+        )
+
+    def _listing(
+        self, request: Request, caller: Principal | None, snapshot: Snapshot
+    ) -> dict[str, object]:
+        settings = self._context.status.config.settings
+        selection = Selection(
+            agent=request.get_param("agent"),
+            experiment=request.get_param("experiment"),
+            variant=request.get_param("variant"),
+            failed=request.get_param_as_bool("failed"),
+        )
+        most = settings.max_sessions
+        limit = min(request.get_param_as_int("limit", min_value=0, default=most), most)
+        sees = "all"
+        if not (settings.allow_anonymous or (caller and caller.sees_all)):
+            sees = "own" if caller else "none"
+            selection = structs.replace(selection, principal=caller and caller.name)
+        stores = self._context.open_stores()
+        if sees == "none" or limit == 0 or stores is None:
+            return {"sessions": [], "nextPage": None, "sees": sees}
+        try:
+            page, token = newest_sessions(stores.view, selection, limit, request.get_param("page"))
+        except UserError as error:
+            raise HTTPBadRequest(description=str(error)) from None
+        sessions = [session_result(key, session, snapshot.plan) for key, session in page]
+        return {"sessions": sessions, "nextPage": token, "sees": sees}
+
+
+def _state(status: Status) -> dict[str, object]:
+    state = "ready" if status.is_ready else "catching_up" if status.snapshot else "replaying"
+    return {
+        "state": "stuck" if status.is_stuck else state,
+        "notice": status.notice,
+        "configValid": status.is_config_valid,
+        "recounting": status.is_recounting,
+        "sessions": status.sessions,
+        "unreadableSessions": status.unreadable_sessions,
+        "backlogSessions": status.backlog_sessions,
+        "lagSeconds": status.age(status.behind_since),
+        "dropped": {kind.name: count for kind in Dropped if (count := status.problems[kind])},
+    }

@@ -1,0 +1,133 @@
+"""`GET /v1/abs`: its list of sessions, and who sees what."""
+
+import shutil
+from datetime import timedelta
+
+import pytest
+
+from exporter import UserError
+from exporter.web.access import Access
+from tests.support.logs import START
+
+TOKENS = "support: first-token\nsales: {token: second-token}\nadmin: {token: third, sees_all: true}"
+
+
+def listed(client, **params):
+    answer = client.simulate_get("/v1/abs", params=params)
+    assert answer.status_code == 200, answer.text
+    return [session["sessionId"] for session in answer.json["sessions"]]
+
+
+@pytest.fixture
+def enrolled(rig, monkeypatch):
+    monkeypatch.setenv("AB_EXPORTER_TOKEN", "operator")
+    (rig.data / "tokens.yaml").write_text(TOKENS)
+    rig.declare("variants: {a: {instructions: PRIVATE}, b: {}}\nsplit: {by: always, variant: a}")
+    rig.log("ses_logged").start()
+    rig.start(tokens_file=str(rig.data / "tokens.yaml"))
+    for token in ("first-token", "second-token"):
+        rig.client(token).simulate_post("/v1/enrollments", json={"sessionId": token})
+        rig.settle()
+    return rig
+
+
+def test_a_principal_sees_its_own_sessions_and_an_anonymous_caller_none(enrolled):
+    everything = ["second-token", "first-token", "ses_logged"]
+    expected = {
+        None: [],
+        "first-token": ["first-token"],
+        "second-token": ["second-token"],
+        "third": everything,
+        "operator": everything,
+    }
+    enrolled.client("second-token").simulate_post(
+        "/v1/enrollments", json={"sessionId": "first-token"}
+    )
+    enrolled.settle()
+    for token, sessions in expected.items():
+        client = enrolled.client(token)
+        assert listed(client) == listed(client, experiment="exp", variant="a") == sessions
+        assert client.simulate_get("/v1/abs").json["experiments"][0]["variants"][0]["sessions"] == 3
+
+
+def test_a_wrong_or_revoked_token_is_refused(enrolled):
+    client = enrolled.client("first-token")
+    assert listed(client)
+    (enrolled.data / "tokens.yaml").write_text("sales: second-token")
+    assert client.simulate_get("/v1/abs").status_code == 401
+    assert enrolled.client("é").simulate_get("/v1/abs").status_code == 401
+
+
+@pytest.mark.parametrize("text", ["a: SECRET\na: SECRET2", "a: SECRET\nb: SECRET", "a: *SECRET"])
+def test_an_error_in_the_tokens_file_never_quotes_a_token(enrolled, text):
+    (enrolled.data / "tokens.yaml").write_text(text)
+    with pytest.raises(UserError, match=r"tokens.yaml:\d") as raised:
+        Access(enrolled.status).load_tokens()
+    assert "SECRET" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("dev", "address", "headers", "is_trusted"),
+    [
+        (True, "127.0.0.1", {}, True),
+        (True, "::1", {"Host": "[::1]:19464", "Origin": "http://[::1]:19464"}, True),
+        (False, "127.0.0.1", {}, False),
+        (True, "192.0.2.1", {}, False),
+        (True, "127.0.0.1", {"Host": "rebound.example:19464"}, False),
+        (True, "127.0.0.1", {"Origin": "https://other.example"}, False),
+        (True, "127.0.0.1", {"X-Forwarded-For": "192.0.2.1"}, False),
+    ],
+)
+def test_dev_trusts_only_programs_on_this_machine(rig, dev, address, headers, is_trusted):
+    rig.log().start()
+    rig.start(dev=dev)
+    headers = {"Host": "localhost:19464"} | headers
+    answer = rig.client().simulate_get("/v1/abs", remote_addr=address, headers=headers)
+    assert bool(answer.json["sessions"]) == is_trusted
+
+
+@pytest.fixture
+def anyone(rig):
+    for number, variant in enumerate(["a", "b", None, "a", "b"]):
+        log = rig.log(f"ses_{number}", start=START + timedelta(hours=number // 2))
+        log.start({"exp": variant, "other": "a"}).turn(
+            status={0: "error", 1: "cancelled"}.get(number)
+        )
+    rig.log("ses_eval").start({}).turn()
+    rig.start(allow_anonymous=True)
+    return rig.client()
+
+
+def test_pages_hold_each_session_once_newest_first(anyone):
+    pages, params = [], {"limit": 2}
+    while params.get("page", True):
+        answer = anyone.simulate_get("/v1/abs", params=params).json
+        pages.append([session["sessionId"][-1] for session in answer["sessions"]])
+        params["page"] = answer["nextPage"]
+    assert pages == [["4", "3"], ["2", "1"], ["0"]]
+
+
+def test_filters(anyone):
+    assert listed(anyone, experiment="exp", variant="a") == ["ses_3", "ses_0"]
+    assert listed(anyone, variant="b") == ["ses_4", "ses_1"]
+    assert len(listed(anyone, experiment="exp")) == 5
+    assert listed(anyone, experiment="nope") == []
+    assert listed(anyone, failed="true") == ["ses_0"]
+
+
+@pytest.mark.parametrize("query", ["page=x", "limit=-1", "failed=maybe", "experimnt=exp"])
+def test_a_bad_query_is_refused(anyone, query):
+    assert anyone.simulate_get("/v1/abs", query_string=query).status_code == 400
+
+
+def test_a_deleted_session_leaves_the_list_and_no_log_is_read_for_an_answer(rig, anyone):
+    shutil.rmtree(rig.root / "sessions/ses_4")
+    assert "ses_4" in listed(anyone)
+    rig.settle()
+    assert "ses_4" not in listed(anyone)
+
+
+def test_there_are_no_results_until_the_replay_is_complete(rig):
+    rig.open()
+    answer = rig.client().simulate_get("/v1/abs")
+    assert (answer.status_code, answer.json["exporter"]["state"]) == (503, "replaying")

@@ -1,0 +1,118 @@
+import asyncio
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import pytest
+
+from exporter import Recorder, UserError
+
+ALWAYS = "variants: {{a: {{}}, b: {{instructions: {0}}}}}\nsplit: {{by: always, variant: b}}"
+
+
+@pytest.fixture
+def recorder(rig):
+    rig.declare(ALWAYS.format("Be brief."))
+    return Recorder(rig.root, rig.config, clock=count(1_800_000_000).__next__)
+
+
+def events(rig):
+    return [json.loads(line) for line in rig.log().path.read_text().splitlines()]
+
+
+def test_the_sidecar_counts_what_is_recorded(rig, recorder):
+    session = recorder.session("ses_1", channel_id="slack")
+    rig.start()
+    with session.turn() as turn:
+        turn.tool_result("search", is_error=True)
+        turn.usage(input_tokens=10, cache_read_tokens=4, cost_usd=0.25)
+        turn.usage(input_tokens=5, output_tokens=2, cost_usd=0.25)
+    with session.turn():
+        pass
+    assert rig.settle().dropped() == {}
+    sample = rig.samples()[-1]
+    assert (sample["variant"], sample["channelId"]) == ("b", "slack")
+    assert {key: value for key, value in sample["metrics"].items() if value} == {
+        "turns": 2,
+        "toolCalls": 1,
+        "toolErrors": 1,
+        "inputTokens": 15,
+        "outputTokens": 2,
+        "cacheReadTokens": 4,
+        "costUsd": 0.5,
+        "unpricedTurns": 1,
+        "wallTimeMs": 3000,
+    }
+
+
+def test_instructions_are_joined_in_the_order_of_the_experiments_names(rig, recorder):
+    rig.declare(ALWAYS.format("Cite sources.") + "\nname: another", "z.yaml")
+    rig.declare("variants: {a: {}, b: {}}", "unsplit.yaml")
+    rig.declare(ALWAYS.format("Old.") + "\nretired: true", "retired.yaml")
+    session = recorder.session("ses_1")
+    assert session.abs == {"another": "b", "exp": "b"}
+    assert session.instructions == "Cite sources.\n\nBe brief."
+
+
+@pytest.mark.parametrize(
+    ("error", "status"), [(ValueError, "error"), (asyncio.CancelledError, "cancelled")]
+)
+def test_a_turn_that_raises_is_recorded_as_failed_without_its_message(rig, recorder, error, status):
+    with pytest.raises(error), recorder.session("ses_1").turn():
+        raise error("CANARY")
+    last = events(rig)[-1]
+    assert (last["type"], last["data"]) == (
+        "turn.failed",
+        {"code": error.__name__, "status": status},
+    )
+
+
+def test_reopening_keeps_the_arms_whatever_the_config_now_says(rig, recorder):
+    with recorder.session("ses_1").turn():
+        pass
+    rig.declare(ALWAYS.format("Be brief.").replace("variant: b", "variant: a"))
+    rig.declare(ALWAYS.format("New."), "later.yaml")
+    reopened = Recorder(rig.root, rig.config).session("ses_1")
+    assert (reopened.abs, reopened.instructions) == ({"exp": "b"}, "Be brief.")
+    with reopened.turn():
+        pass
+    assert [event["index"] for event in events(rig)] == list(range(6))
+    assert recorder.session("ses_2").abs == {"exp": "a", "later": "b"}
+
+
+def test_concurrent_first_calls_get_one_answer(rig, recorder):
+    rig.declare("variants: {a: {}, b: {}}\nsplit: {by: random}")
+    with ThreadPoolExecutor(20) as pool:
+        answers = set(pool.map(lambda _: recorder.session("ses_1").abs["exp"], range(50)))
+    assert (len(answers), len(events(rig))) == (1, 2)
+
+
+def test_an_eval_runs_no_split_and_records_nothing(rig, recorder):
+    session = recorder.session("ses_1", purpose="eval")
+    with session.turn() as turn:
+        turn.tool_result("search")
+    assert (session.abs, session.instructions, list(rig.root.iterdir())) == ({}, "", [])
+
+
+def test_the_agent_goes_on_when_the_log_cannot_be_written(rig, recorder, caplog):
+    session = recorder.session("ses_1")
+    with session.turn() as turn:
+        turn.event("scored", {"score": object()})
+        shutil.rmtree(rig.root)
+        rig.root.touch()
+    assert recorder.session("ses_2").abs == {}
+    assert caplog.text.count("cannot record") == 3
+
+
+def test_an_invalid_config_is_refused_at_first_and_passed_over_later(rig, recorder):
+    rig.declare("variants: {}")
+    assert recorder.session("ses_1").abs == {"exp": "b"}
+    with pytest.raises(UserError, match="at least two variants"):
+        Recorder(rig.root, rig.config)
+
+
+@pytest.mark.parametrize("session_id", ["", "..", "../x", "a\0b", "x" * 201])
+def test_a_session_id_must_be_a_folders_name(recorder, session_id):
+    with pytest.raises(ValueError, match="folder's name"):
+        recorder.session(session_id)
