@@ -1,0 +1,65 @@
+{{- /* Renders nothing. Refuses combinations of values that the schema cannot explain. */}}
+{{- $v := .Values }}
+{{- $isMany := gt (int $v.replicas) 1 }}
+
+{{- if eq $v.mode "standalone" }}
+  {{- if not $v.state.existingClaim }}
+    {{- fail "standalone mode reads the agent's volume: set state.existingClaim to its claim" }}
+  {{- else if $isMany }}
+    {{- fail "each standalone replica would count every turn again: set replicas to 1" }}
+  {{- else if not (or $v.standalone.agentLabels $v.standalone.readWriteMany) }}
+    {{- fail "a ReadWriteOnce claim can be read only on the agent's node: set standalone.agentLabels to the labels of the agent's pod, or standalone.readWriteMany=true if any node can mount it" }}
+  {{- end }}
+{{- else if and $v.exporter.nativeSidecar (semverCompare "<1.29.0-0" .Capabilities.KubeVersion.Version) }}
+  {{- fail (printf "Kubernetes %s has no native sidecars, so the agent would never start: set exporter.nativeSidecar=false" .Capabilities.KubeVersion.Version) }}
+{{- end }}
+
+{{- if and $isMany $v.state.existingClaim }}
+  {{- fail "these replicas would share state.existingClaim, and each sidecar would count every turn: leave it unset for a volume each, or install the agent apart and use mode=standalone" }}
+{{- end }}
+{{- if and $isMany $v.ledger.existingClaim }}
+  {{- fail "replicas cannot share a ledger: leave ledger.existingClaim unset for a volume each" }}
+{{- end }}
+{{- if and $v.ledger.existingClaim (eq $v.ledger.existingClaim $v.state.existingClaim) }}
+  {{- fail "the ledger may not be on the agent's volume: give ledger.existingClaim another claim, or leave it unset" }}
+{{- end }}
+{{- if not (or $v.state.agentSdkRoot $v.state.openhandsRoot) }}
+  {{- fail "there are no logs to read: set state.agentSdkRoot or state.openhandsRoot" }}
+{{- end }}
+
+{{- if and $v.agent.image (ne $v.mode "sidecar") }}
+  {{- fail (printf "%s mode runs no agent: unset agent.image, or use mode=sidecar" $v.mode) }}
+{{- end }}
+{{- if and (include "ab-exporter.isSimulated" .) (not $v.state.agentSdkRoot) }}
+  {{- fail "the simulated agent writes only Agent SDK logs: set agent.image to your OpenHands server" }}
+{{- end }}
+{{- if and (include "ab-exporter.isSimulated" .) $v.state.existingClaim }}
+  {{- fail "the simulated agent would write made-up sessions to state.existingClaim: set agent.image, or use mode=standalone to only read the claim" }}
+{{- end }}
+{{- range $v.agent.volumeMounts }}
+  {{- if eq .name "ab-ledger" }}
+    {{- fail "the agent may not mount the ledger: remove ab-ledger from agent.volumeMounts" }}
+  {{- end }}
+{{- end }}
+{{- range $v.agent.ports }}
+  {{- if and $v.agent.image (eq (int .containerPort) (int $v.exporter.port)) }}
+    {{- fail (printf "the agent and the exporter both use port %d: change exporter.port" (int .containerPort)) }}
+  {{- end }}
+{{- end }}
+{{- if and (ne $v.mode "embedded") (gt (addf $v.settings.linger_seconds 5) (float64 $v.terminationGracePeriodSeconds)) }}
+  {{- fail "the exporter would be killed before its last scrape: make terminationGracePeriodSeconds at least 5 more than settings.linger_seconds" }}
+{{- end }}
+
+{{- $annotatedPort := get $v.podAnnotations "prometheus.io/port" }}
+{{- if and $annotatedPort (eq $v.scrape.via "annotations") }}
+  {{- fail "a pod has one prometheus.io/port, and the exporter needs it: remove it from podAnnotations, or set scrape.via to podMonitor or serviceMonitor" }}
+{{- else if and (eq $annotatedPort (toString (int $v.exporter.port))) (ne $v.scrape.via "none") }}
+  {{- fail "the exporter would be scraped twice: remove prometheus.io/port from podAnnotations" }}
+{{- end }}
+{{- if $v.networkPolicy.enabled }}
+  {{- if eq $v.mode "embedded" }}
+    {{- fail "this policy would cut off your agent, whose ports it does not know: open exporter.port in your own NetworkPolicy instead" }}
+  {{- else if not $v.networkPolicy.exporterFrom }}
+    {{- fail "say who may scrape the exporter, such as your Prometheus, in networkPolicy.exporterFrom" }}
+  {{- end }}
+{{- end }}

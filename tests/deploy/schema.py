@@ -1,0 +1,89 @@
+"""The `definitions` of values.schema.json, made from the config types.
+
+After changing one of those types, run `python -m tests.deploy.schema`.
+"""
+
+import json
+
+import msgspec
+
+from exporter.core.facts import MAX_NAME_LENGTH
+from exporter.experiments.definition import Experiment, Options, Variant
+from exporter.experiments.derive import Derive
+from exporter.experiments.splits import DECLARED_SPLITS
+from exporter.settings import PATH_SETTINGS, Settings
+from tests.deploy.helm import CHART
+
+PATH = CHART / "values.schema.json"
+_SET_BY_CHART = (*PATH_SETTINGS, "listen", "stay_up")
+_NAME = {"pattern": r"\S", "maxLength": MAX_NAME_LENGTH}
+
+
+def definitions():
+    kinds = [Settings, Options, Variant, Derive, *DECLARED_SPLITS.values()]
+    _, found = msgspec.json.schema_components(kinds, ref_template="#/definitions/{name}")
+    found = {name: _plain(schema) for name, schema in found.items()}
+
+    for name in _SET_BY_CHART:
+        del found["Settings"]["properties"][name]
+
+    found["Experiment"] = experiment = found.pop("Options")
+    experiment["properties"] |= {
+        "variants": _map("Variant", _NAME | {"pattern": r"^[^/\\]*[^/\\\s][^/\\]*$"})
+        | {"minProperties": 2},
+        "derive": _map("Derive", _NAME),
+        "split": _ref("Split"),
+    }
+    assert {*experiment["properties"], "on_sample"} == set(Experiment.__struct_fields__)
+    # Helm sorts keys, so the first variant would no longer be the control.
+    experiment["if"] = {"required": ["retired"], "properties": {"retired": {"const": True}}}
+    experiment["else"] = {"required": ["variants", "control"]}
+
+    found["Split"] = {
+        "type": "object",
+        "required": ["by"],
+        "properties": {"by": {"enum": list(DECLARED_SPLITS)}},
+        "allOf": [
+            {"if": {"properties": {"by": {"const": by}}}, "then": _ref(kind.__name__)}
+            for by, kind in DECLARED_SPLITS.items()
+        ],
+    }
+    # What the types leave to their own code. A condition's values must be text, since Helm turns
+    # NO into false and 1.10 into 1.1, while "true" and "404" match a boolean and a number too.
+    text = {"type": ["string", "null"]}
+    narrower = {
+        "where": {"additionalProperties": {"type": [*text["type"], "array"], "items": text}},
+        "holdout": {"minimum": 0, "maximum": 1},
+        "then": _ref("Split"),
+        "value": {"type": "string"},
+    }
+    for kind in (Derive, *DECLARED_SPLITS.values()):
+        for key, schema in found[kind.__name__]["properties"].items():
+            schema |= narrower.get(key, {})
+    found["Derive"]["required"] = ["event"]
+    return found
+
+
+def _ref(name):
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def _map(name, keys):
+    return {"type": "object", "propertyNames": keys, "additionalProperties": _ref(name)}
+
+
+def _plain(struct):
+    """Without prose, defaults or "or null", so that Helm's message is about the one mistake."""
+
+    def field(schema):
+        kinds = [kind for kind in schema.get("anyOf", [schema]) if kind != {"type": "null"}]
+        schema = kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
+        return {k: v for k, v in schema.items() if k not in ("default", "description")}
+
+    rest = {k: v for k, v in struct.items() if k not in ("title", "description") and v != []}
+    return rest | {"properties": {k: field(v) for k, v in struct["properties"].items()}}
+
+
+if __name__ == "__main__":
+    schema = json.loads(PATH.read_text()) | {"definitions": definitions()}
+    PATH.write_text(json.dumps(schema, indent=2) + "\n")
