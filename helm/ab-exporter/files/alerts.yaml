@@ -50,6 +50,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps dropping input ({{ $labels.reason }}). Its log says where."
 
+      - alert: AbExporterCannotRead
+        expr: ab_exporter_unreadable_sessions > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read some sessions. Its log names the UID to run as."
+
       - alert: AbExporterOtlpFailing
         expr: |
           increase(ab_exporter_errors_total{kind="otlp"}[10m]) > 0

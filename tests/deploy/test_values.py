@@ -1,0 +1,111 @@
+"""Values that could not work are refused at install, and the rest arrive as they were typed."""
+
+import json
+
+import pytest
+
+from exporter.config import ConfigLoader
+from tests.deploy import schema
+from tests.deploy.pod import Pod
+
+STANDALONE = "mode: standalone\nstate: {existingClaim: theirs}\n"
+AGENT = "agent: {image: mine}\n"
+
+
+def experiment(more="", variants="{a: {}, b: {}}"):
+    return f"experiments: {{e: {{control: a, variants: {variants}, {more}}}}}"
+
+
+def test_the_schema_follows_the_config_types():
+    stored = json.loads(schema.PATH.read_text())["definitions"]
+    assert stored == schema.definitions(), "run `python -m tests.deploy.schema`"
+
+
+@pytest.mark.parametrize(
+    ("values", "hint"),
+    [
+        ("replica: 2", "replica"),
+        ("agent: {imag: mine}", "imag"),
+        ("image: {tag: 1.10}", "tag"),
+        ("settings: {max_arm: 9}", "max_arm"),
+        ("settings: {max_arms: 0}", "max_arms"),
+        ("settings: {data_dir: /elsewhere}", "data_dir"),
+        ("state: {agentSdkRoot: /var/lib/agent-sdk}", "agentSdkRoot"),
+        ("state: {agentSdkRoot: a/../..}", "agentSdkRoot"),
+        ("otlp: {endpoint: 'collector:4318'}", "endpoint"),
+        ("experimentFiles: {e.txt: x}", "e.txt"),
+        ("experiments: {e: {variants: {a: {}, b: {}}}}", "control"),
+        (experiment(variants="{a: {}}"), "variants"),
+        (experiment(variants="{a: {}, b/c: {}}"), "b/c"),
+        (experiment(variants="{a: {}, b: {lable: B}}"), "lable"),
+        (experiment(variants="{a: {}, b: {label: 1.10}}"), "label"),
+        (experiment(variants="{a: {}, b: {}, c: null}"), "variants/c"),
+        (experiment(variants="{a: {}, on: {}}"), "put it in quotes"),
+        (experiment(variants="{a: {}, 1.10: {}}"), "experimentFiles"),
+        (experiment(variants="{b: {}, c: {}}"), '"a" is not one of its variants: b, c'),
+        (experiment("split: {by: hash}"), "session_hash"),
+        (experiment("split: {by: random, holdout: 10}"), "holdout"),
+        (experiment("split: {by: random, salt: x}"), "salt"),
+        (experiment("split: {by: random, weights: {c: 1}}"), '"c" is not one'),
+        (experiment("split: {by: random, weights: {a: 0, b: 0}}"), "positive weight"),
+        (experiment("split: {by: if, where: {}, then: {by: always, variant: c}}"), '"c" is not'),
+        (experiment("derive: {d: {where: {data.a: b}}}"), "event"),
+        (experiment("derive: {d: {event: x, where: {data.country: NO}}}"), "data.country"),
+        (experiment("since: 2026-02-01, until: 2026-01-01"), "before since"),
+        (experiment() + "\nexperimentFiles: {e.py: x}", "one name"),
+        (AGENT + "replicas: 2\nstate: {existingClaim: shared}", "mode=standalone"),
+        (AGENT + "replicas: 2\nledger: {existingClaim: shared}", "cannot share a ledger"),
+        (AGENT + "state: {existingClaim: x}\nledger: {existingClaim: x}", "another claim"),
+        (AGENT + "exporter: {port: 3000}", "change exporter.port"),
+        (AGENT + "mode: embedded", "runs no agent"),
+        (AGENT + "state: {agentSdkRoot: ''}", "no logs to read"),
+        ("agent: {volumeMounts: [{name: ab-ledger, mountPath: /x}]}", "may not mount"),
+        ("state: {existingClaim: real}", "made-up sessions"),
+        ("state: {agentSdkRoot: '', openhandsRoot: x}", "your OpenHands server"),
+        ("mode: standalone", "state.existingClaim"),
+        (STANDALONE, "standalone.agentLabels"),
+        (STANDALONE + "replicas: 2", "set replicas to 1"),
+        ("settings: {linger_seconds: 56}", "terminationGracePeriodSeconds"),
+        ("podAnnotations: {prometheus.io/port: '3000'}", "the exporter needs it"),
+        ("podAnnotations: {prometheus.io/port: '19464'}\nscrape: {via: podMonitor}", "twice"),
+        ("networkPolicy: {enabled: true}", "exporterFrom"),
+        ("networkPolicy: {enabled: true}\nmode: embedded", "cut off your agent"),
+    ],
+)
+def test_a_mistake_is_refused_by_name(each_helm, values, hint):
+    assert hint in each_helm.refusal(values)
+
+
+def test_a_native_sidecar_is_refused_where_it_would_block_the_agent(helm):
+    assert "nativeSidecar=false" in helm.refusal("", "--kube-version=1.28.9")
+    helm.render("", "--kube-version=1.29.0-eks-1")
+
+
+def test_text_and_numbers_reach_the_exporter_unchanged(each_helm, tmp_path):
+    text = "variants:\n  1.10: {label: '{{ .Values }} <é😀>'}\n  on:\n    label: |+\n      x\n\n"
+    (tmp_path / "text.yaml").write_text(text)
+    values = """
+        settings: {max_line_bytes: 68719476736, sample_retention_days: 0.0000001}
+        experiments:
+          old: {retired: true}
+          typed:
+            control: "on"
+            since: 2026-03-01
+            variants:
+              "on": {label: "1.10", instructions: "{{ .Release.Name }}\\n  $(HOME): no\\n"}
+              "off": {label: "null"}
+            split: {by: session_hash, salt: "007", weights: {"on": 30000000, "off": 0}}
+    """
+    flag = f"--set-file=experimentFiles.whole\\.yaml={tmp_path}/text.yaml"
+    pod = Pod(each_helm.render(values, flag), tmp_path)
+    (pod.volume("ab-settings") / "ab").symlink_to(pod.volume("ab-experiments"))
+    config = ConfigLoader(pod.volume("ab-settings"), {}).load()
+
+    assert (pod.volume("ab-experiments") / "whole.yaml").read_text() == text
+    assert (config.settings.max_line_bytes, config.settings.sample_retention_days) == (2**36, 1e-7)
+    assert config.declared.experiments["old"].retired
+    typed = config.declared.experiments["typed"]
+    assert {key: v.label for key, v in typed.variants.items()} == {"on": "1.10", "off": "null"}
+    assert typed.variants["on"].instructions == "{{ .Release.Name }}\n  $(HOME): no\n"
+    assert (typed.control, str(typed.since)) == ("on", "2026-03-01")
+    assert (typed.split.salt, typed.split.weights) == ("007", {"on": 30_000_000, "off": 0})
