@@ -12,7 +12,7 @@ from exporter.core.plan import Plan
 from exporter.core.problems import Dropped, Failed, Problems
 from exporter.core.rules import Rules
 from exporter.sources.files import explain
-from exporter.sources.source import END, MISSING, UNSURE, Reading, Source
+from exporter.sources.source import LIVE, MISSING, UNSURE, Reading, Source
 
 Job = tuple[SessionKey, Session, list[Fact]]  # with the facts of its enrollment, if that is new
 
@@ -67,7 +67,7 @@ class _Reader:
         self._budget = budget
 
     def advance(self, source: Source, key: SessionKey, before: Session) -> Outcome:
-        until = END if before.history is None else before.history
+        until = LIVE if before.history is None else before.history
         rules = self._plan.rules_until(before.epoch)
         try:
             reading = source.read(

@@ -12,6 +12,8 @@ class Dropped(Enum):
     malformed_line = "dropped a line that is not an event"
     damaged_line = "dropped the remains of an interrupted write, and kept the event beside them"
     oversized_line = "dropped a line longer than max_line_bytes"
+    bad_file = "ignored a file that is damaged, or larger than max_line_bytes"
+    missing_file = "went on without a file that should be there"
     bad_field = "ignored a missing or invalid field"
     bad_assignment = "ignored an assignment that names no experiment and variant"
     conflicting_assignment = "ignored an assignment that disagrees with the session's first"

@@ -10,6 +10,7 @@ from exporter.core.problems import Problems
 from exporter.core.rules import Rules
 
 END = 1 << 62  # a position that no session reaches
+LIVE = END + 1  # the same, when another reading will follow, so this one may wait for a file
 
 # A stamp stands for the state of a session's files: while it stays the same, nothing is new.
 UNSURE = 0
