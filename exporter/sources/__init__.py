@@ -2,6 +2,7 @@
 
 from exporter.settings import Settings
 from exporter.sources.agent_sdk.source import AgentSdk
+from exporter.sources.openhands.source import OpenHands
 from exporter.sources.source import Source
 
 
@@ -9,4 +10,6 @@ def sources_for(settings: Settings) -> dict[str, Source]:
     sources: list[Source] = []
     if settings.state_root:
         sources.append(AgentSdk(settings.state_root, settings.max_line_bytes, settings.assignment))
+    if settings.openhands_root:
+        sources.append(OpenHands(settings.openhands_root, settings.max_line_bytes))
     return {source.name: source for source in sources}

@@ -1,0 +1,1 @@
+"""An OpenHands agent server's conversations: files to records, records to facts."""

@@ -1,0 +1,42 @@
+"""Tells what a fork was made with from its own work."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from exporter.sources.openhands.folder import STATE, Folder
+from exporter.sources.openhands.records import decode_state
+from exporter.sources.openhands.usage import Totals, Usage
+
+
+class Fork:
+    """Its source is the best witness. Where that is gone, times decide."""
+
+    def __init__(self, folder: Folder, source: str, made_at: datetime, *, is_live: bool) -> None:
+        self._made_at = made_at.timestamp()
+        self._is_live = is_live
+        self._source_events: set[str] = set()
+        self._source_usage: Usage | None = None
+        with suppress(OSError), folder.sibling(source) as other:
+            self._source_events = {_event_id(name) for _, name in other.events()}
+            if (file := other.file(STATE)) and (state := decode_state(file.content or b"")):
+                self._source_usage = Usage(state)
+        # The server writes the copies before it dates the fork. Later times are a backup tool's.
+        self._has_own_times = any(
+            folder.event_status(name).st_mtime <= self._made_at for _, name in folder.events()[:1]
+        )
+
+    def is_copy(self, name: str, at: datetime | None, written: float) -> bool:
+        if _event_id(name) in self._source_events:
+            return True
+        if self._has_own_times:
+            return not self._source_events and written <= self._made_at
+        if self._source_events and not self._is_live:  # live, more of the source may be on its way
+            return False
+        return at is None or at.replace(tzinfo=UTC).timestamp() <= self._made_at
+
+    def inherited(self, usage: Usage, last_copied: int) -> Totals:
+        return usage.inherited(self._made_at, self._source_usage, last_copied)
+
+
+def _event_id(name: str) -> str:
+    return name.split("-", 2)[2]

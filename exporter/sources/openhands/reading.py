@@ -1,0 +1,217 @@
+"""One reading of one conversation: which files are taken, waited for or passed over."""
+
+import errno
+import os
+from datetime import UTC, datetime
+
+from msgspec import Struct, field
+
+from exporter.core.facts import Assigned, Fact
+from exporter.core.problems import Dropped, Failed, Problems
+from exporter.core.rules import Event, Rules
+from exporter.sources.openhands import records
+from exporter.sources.openhands.folder import EVENTS, META, STATE, Folder
+from exporter.sources.openhands.forks import Fork
+from exporter.sources.openhands.translate import Memory, Translator, in_utc, note
+from exporter.sources.openhands.usage import Usage, mark
+from exporter.sources.source import END, LIVE
+
+PATIENCE = 30  # seconds for which a file that is missing or cut short may yet be on its way
+_FILE_OVERHEAD = 1 << 12  # opening a file takes as long as reading this much
+
+
+class Cursor(Struct, array_like=True, gc=False):
+    position: int = 0  # how many event files have been taken
+    last: int = 0  # the mark of the last one's name
+    # The same, from before the files were replaced. While it is set, they are being read again,
+    # and events are skipped until one is later than all that were counted.
+    former: int = 0
+    former_response: int = 0
+    is_assigned: bool = False
+    is_past_copies: bool = False
+    last_copied: int = 0  # the last response among a fork's copies
+    told: list[int] = []  # the lasting faults that have been reported
+    memory: Memory = field(default_factory=Memory)
+
+
+class Reader:
+    """It updates `cursor` as it goes."""
+
+    def __init__(self, folder: Folder, cursor: Cursor, until: int, now: float) -> None:
+        self.problems = Problems()
+        self.events_read = 0
+        self.has_more = False
+        self.is_waiting = False  # for time to pass, or for a change that no stamp shows
+        self._folder = folder
+        self._cursor = cursor
+        self._until = until
+        self._now = now
+        self._told, cursor.told = cursor.told, []
+        self._file = META  # the one in hand
+        self._meta, self._created = self._read_meta()
+        self._facts = self._assignment()
+        self._names = folder.events()
+        self._usage = self._read_usage()  # after the listing, so that it lags those events least
+        self._translator = Translator(cursor.memory, self._usage, self._bad_field)
+        self._fork = None
+        if source := self._meta.forked_from_conversation_id:
+            self._fork = Fork(folder, str(source), self._created, is_live=until == LIVE)
+
+    def read(self, rules: Rules, budget: int) -> list[Fact]:
+        cursor, names = self._cursor, self._names
+        if cursor.position and not (
+            cursor.position <= len(names) and mark(names[cursor.position - 1][1]) == cursor.last
+        ):
+            if not cursor.former:
+                cursor.former, cursor.former_response = cursor.last, cursor.memory.response
+            cursor.position = cursor.memory.response = 0
+        end = min(self._until, len(names))
+        budget += self._folder.bytes_read
+        while cursor.position < end and self._take_next(rules):
+            budget -= _FILE_OVERHEAD
+            if self._folder.bytes_read >= budget:
+                self.has_more = cursor.position < end
+                break
+
+        self._leave_copies()
+        # A last file that is cut short may stay so, and must not keep the usage back.
+        is_all = end == len(names) and cursor.position >= end - 1 and not self.has_more
+        may_lag = not is_all or (
+            bool(cursor.memory.unbilled and names and self._until == LIVE)
+            and self._is_new(self._folder.event_status(names[-1][1]))
+        )
+        facts = self._translator.finish(self._created, is_all=is_all, is_final=not may_lag)
+        self.is_waiting |= bool(cursor.memory.unbilled) or end < len(names)
+        return self._facts + facts
+
+    def _read_meta(self) -> tuple[records.Meta, datetime]:
+        """Without it nothing is read, since a fork's copies would pass for its own work."""
+        file = self._folder.file(META)
+        if file and (meta := records.decode_meta(file.content or b"")):
+            if created := records.parse_time(meta.created_at):
+                return meta, created.replace(tzinfo=UTC)
+            return meta, in_utc(None, file.status.st_mtime)
+        if self._may_wait(file.status if file else self._folder.status()):
+            raise FileNotFoundError
+        if file:
+            raise OSError(errno.EINVAL, "it is damaged, or larger than max_line_bytes", META)
+        why = "it is missing; only an agent server writes it, and the plain SDK records no runs"
+        raise OSError(errno.EINVAL, why, META)
+
+    def _assignment(self) -> list[Fact]:
+        tags = self._meta.tags or records.Tags()
+        if self._cursor.is_assigned or not (experiment := tags.experimentid or tags.experiment_id):
+            return []
+        if not (isinstance(experiment, str) and isinstance(tags.variant, str) and tags.variant):
+            self._tell(Dropped.bad_assignment, "the tags experimentid and variant must hold names")
+            return []
+        self._cursor.is_assigned = True
+        return [Assigned(experiment, tags.variant, self._created, whole_log=True)]
+
+    def _read_usage(self) -> Usage:
+        self._file = STATE
+        file = self._folder.file(STATE)
+        usage = Usage(state := records.decode_state(file.content or b"") if file else None)
+        if state is not None:
+            if not usage.is_sound:
+                self._tell(Dropped.bad_field, "a number of tokens, or a cost")
+        elif self._may_wait(file.status if file else self._folder.status()):
+            self.is_waiting = True
+        elif file and file.content is not None and self._until < END and self._is_new(file.status):
+            # To go on would leave the usage so far out of the history.
+            raise OSError(errno.EAGAIN, "it is being written", STATE)
+        elif file or self._names:
+            self._tell(Dropped.bad_file if file else Dropped.missing_file, "it holds the usage")
+        return usage
+
+    def _take_next(self, rules: Rules) -> bool:
+        """False if the next file has to be waited for."""
+        cursor, names = self._cursor, self._names
+        number, name = names[cursor.position]
+        self._file = f"{EVENTS}/{name}"
+        content, status = self._folder.event(name)
+        event = records.decode_record(content) if content else None
+        is_cut_short = event is None and content is not None
+        missing = number - (names[cursor.position - 1][0] + 1 if cursor.position else 0)
+        if (is_cut_short or missing > 0) and self._may_wait(status):
+            self.is_waiting = True
+            return False
+        if is_cut_short and cursor.position == len(names) - 1:
+            # Only a later file shows that the server has given up on this one.
+            if self._is_new(status):
+                self.is_waiting = True
+            else:
+                self._tell(Dropped.bad_file)
+            return False
+        if missing > 0:
+            self._report(Dropped.missing_file, f"the {missing:,} before this one")
+        if event and content:
+            self._take(event, content, number, name, status.st_mtime, rules)
+        elif self._fault(Dropped.bad_file) not in self._told:
+            self._report(Dropped.bad_file)
+        cursor.position, cursor.last = cursor.position + 1, mark(name)
+        return True
+
+    def _take(
+        self,
+        event: records.Record,
+        content: bytes,
+        number: int,
+        name: str,
+        written: float,
+        rules: Rules,
+    ) -> None:
+        cursor, memory, at = self._cursor, self._cursor.memory, records.parse_time(event.timestamp)
+        self.events_read += 1
+        if self._fork and not cursor.is_past_copies and self._fork.is_copy(name, at, written):
+            cursor.last_copied = mark(event.llm_response_id) or cursor.last_copied
+        elif not cursor.former or (at and at > memory.latest):
+            cursor.is_past_copies = True
+            self._leave_copies()
+            if cursor.former:
+                self._resume()
+            if rules.want(event.kind):
+                fields = records.decode_fields(content) or {}
+                session_id = os.path.basename(self._folder.path)
+                whole = Event(event.kind, fields, session_id, None, number, in_utc(at, written))
+                for failure in rules.apply(whole, self._translator.counts):
+                    self._report(Failed.derive, failure)
+            self._translator.take(event, at, written)
+        note(memory, event, at)
+
+    def _leave_copies(self) -> None:
+        """Sets a fork's inherited usage aside, before any usage is counted."""
+        if fork := self._fork:
+            memory, self._fork = self._cursor.memory, None
+            inherited = fork.inherited(self._usage, self._cursor.last_copied)
+            memory.inherited = tuple(map(max, memory.inherited, inherited))
+
+    def _resume(self) -> None:
+        """Ends a second reading, which was of other files if the former last one is gone."""
+        former, self._cursor.former = self._cursor.former, 0
+        if all(mark(name) != former for _, name in self._names):
+            self._translator.rebase(self._cursor.former_response)
+            self.problems.add(Dropped.rewritten_log, repr(self._folder.path))
+
+    def _is_new(self, status: os.stat_result) -> bool:
+        return abs(self._now - status.st_ctime) < PATIENCE  # no copy can backdate this time
+
+    def _may_wait(self, status: os.stat_result) -> bool:
+        return self._until == LIVE and self._is_new(status)
+
+    def _bad_field(self, name: str) -> None:
+        self._report(Dropped.bad_field, name)
+
+    def _tell(self, kind: Dropped, detail: str = "") -> None:
+        """Reports a fault once, however many readings meet it."""
+        self._cursor.told.append(fault := self._fault(kind))
+        if fault not in self._told:
+            self._report(kind, detail)
+
+    def _fault(self, kind: Dropped) -> int:
+        return mark(kind.name + self._file)
+
+    def _report(self, kind: Dropped | Failed, detail: str = "") -> None:
+        if not (self._cursor.former and self._file.startswith(EVENTS)):
+            where = repr(f"{self._folder.path}/{self._file}")
+            self.problems.add(kind, f"{where}: {detail}" if detail else where)

@@ -1,0 +1,110 @@
+"""Where an OpenHands agent server keeps its conversations, and how to tell that one changed."""
+
+import errno
+import os
+import time
+from collections.abc import Callable, Iterable
+
+from msgspec import Raw, json
+
+from exporter.core.facts import SessionKey
+from exporter.core.problems import Problems
+from exporter.core.rules import Rules
+from exporter.sources import files
+from exporter.sources.openhands.folder import EVENTS, FOLDER_NAME, META, STATE, Folder, folder_name
+from exporter.sources.openhands.reading import Cursor, Reader
+from exporter.sources.source import UNSURE, Reading
+
+_LAYOUT = f"--openhands-root must hold <32 hex digits>/{META}, as workspace/conversations does"
+_decode_cursor = json.Decoder(Cursor | None).decode
+
+
+class OpenHands:
+    name = "openhands"
+
+    def __init__(self, root: str, max_bytes: int, clock: Callable[[], float] = time.time) -> None:
+        self.root = root
+        self._max_bytes = max_bytes
+        self._clock = clock
+
+    def shelves(self, problems: Problems) -> dict[str, str]:
+        os.close(files.open_folder(self.root))
+        return {"": self.root}
+
+    def folder_name(self, session_id: str) -> str:
+        return folder_name(session_id)
+
+    def folders(self, key: SessionKey) -> Iterable[str]:
+        return f"{self.root}/{key.id}", f"{self.root}/{key.id}/{EVENTS}"
+
+    def probe(self, key: SessionKey) -> tuple[int, float]:
+        return self._stamp(key, files.stamp_of)
+
+    def end(self, key: SessionKey) -> int:
+        with self._open(key) as folder:
+            return len(folder.events())
+
+    def read(
+        self,
+        key: SessionKey,
+        cursor: Raw,
+        rules: Rules,
+        until: int,
+        budget: int,
+        problems: Problems,
+    ) -> Reading:
+        place = _decode_cursor(cursor) or Cursor()
+        with self._open(key) as folder:
+            stamp, modified = self._stamp(key, files.trusted_stamp)
+            reader = Reader(folder, place, until, self._clock())
+            facts = reader.read(rules, budget)
+        for kind, problem in reader.problems.items():  # only now, as a failed reading is repeated
+            problems.add(kind, problem.first, problem.count)
+        return Reading(
+            facts=facts,
+            cursor=Raw(json.encode(place)),
+            position=place.position,
+            more=reader.has_more,
+            stamp=UNSURE if reader.has_more or reader.is_waiting else stamp,
+            modified=modified,
+            bytes_read=folder.bytes_read,
+            events_read=reader.events_read,
+        )
+
+    def why_empty(self) -> str:
+        return f"{_LAYOUT}; a run in a cloud sandbox leaves no files here"
+
+    def why_unassigned(self) -> str:
+        return (
+            "no conversation has the tags experimentid and variant, which an automation sets when "
+            "its request has experiment_id and variants"
+        )
+
+    def _open(self, key: SessionKey) -> Folder:
+        _ignore_housekeeping(key.id)
+        if FOLDER_NAME.fullmatch(key.id):
+            return Folder(self.root, key.id, self._max_bytes)
+        os.lstat(f"{self.root}/{key.id}")
+        raise OSError(errno.EINVAL, f"it is no conversation; {_LAYOUT}")
+
+    def _stamp(
+        self, key: SessionKey, stamp_of: Callable[[os.stat_result], int]
+    ) -> tuple[int, float]:
+        """The folder's own time is no help: a lease in it is renewed while nothing happens."""
+        _ignore_housekeeping(key.id)
+        top, stamps, modified = f"{self.root}/{key.id}/", [], 0.0
+        for name in (EVENTS, STATE, META):
+            try:
+                status = os.lstat(top + name)
+            except FileNotFoundError:
+                continue
+            stamps.append(stamp_of(status))
+            modified = max(modified, status.st_mtime)
+        if not stamps:
+            return UNSURE, os.lstat(top).st_mtime
+        return UNSURE if UNSURE in stamps else hash(tuple(stamps)), modified
+
+
+def _ignore_housekeeping(name: str) -> None:
+    if name[0] == "." or name == "lost+found":
+        raise FileNotFoundError
