@@ -56,8 +56,6 @@ class Experiment(Options, frozen=True, kw_only=True):
             raise ConfigError("an experiment needs at least two variants", "variants")
         for key in self.variants:
             check_name(key, "variants", key)
-            if "/" in key or "\\" in key:
-                raise ConfigError("a variant's key cannot hold / or \\", "variants", key)
         for key in self.derive:
             check_name(key, "derive", key)
         if self.control is not None:
@@ -95,6 +93,8 @@ def parse_experiment(definition: object) -> Experiment:
 
 
 def _parse_variant(definition: object, key: str) -> Variant:
+    if "/" in key or "\\" in key:
+        raise ConfigError("a variant's key cannot hold / or \\", "variants", key)
     return convert({} if definition is None else definition, Variant, "variants", key)
 
 

@@ -8,13 +8,14 @@ from msgspec import Struct, structs
 from exporter.core.plan import Plan
 from exporter.errors import UserError
 from exporter.experiments.definition import Experiment, parse_experiment
+from exporter.experiments.openhands_file import parse_automation
 from exporter.experiments.python_file import run_python
 from exporter.experiments.validation import ConfigError
 from exporter.experiments.yaml_file import parse_yaml
 
 MAX_FILE_BYTES = 1 << 20
 SETTINGS_FILES = ("exporter.yaml", "exporter.yml")
-_SUFFIXES = (".yaml", ".yml", ".py")
+_SUFFIXES = (".yaml", ".yml", ".py", ".json")
 
 Files = Mapping[Path, bytes]
 
@@ -73,6 +74,8 @@ def load_experiments(files: Files) -> Declared:
 def _load(path: Path, content: bytes) -> Experiment:
     if path.suffix.lower() == ".py":
         experiment = run_python(path, content)
+    elif path.suffix.lower() == ".json":
+        experiment = parse_automation(path, content)
     else:
         experiment = parse_yaml(path, content, parse_experiment)
     try:
