@@ -8,6 +8,7 @@ from exporter.core.rules import Rule
 # Each is a numerator and its denominator. `errorTurns` are failures other than cancellations.
 RATIOS = (
     ("errorTurns", "turns"),
+    ("completedTurns", "turns"),
     ("toolCalls", "turns"),
     ("wallTimeMs", "turns"),
     ("inputTokens", "completedTurns"),
@@ -27,6 +28,7 @@ _PRODUCTS = [
     (product_key(left, right), left, right)
     for left, right in (*zip(QUANTITIES, QUANTITIES, strict=True), *RATIOS)
 ]
+TERMS = (*QUANTITIES, *(key for key, _, _ in _PRODUCTS))
 
 
 def moments(settled: Counts) -> Counts:
@@ -41,9 +43,14 @@ def moments(settled: Counts) -> Counts:
     return sums
 
 
+def rule_terms(rule: Rule) -> tuple[str, str, str]:
+    """The keys of a custom metric's sessions, sum and sum of squares."""
+    return rule.sessions, rule.positive, product_key(rule.positive, rule.positive)
+
+
 def custom_moments(settled: Counts, rules: Iterable[Rule]) -> Counts:
     sums: dict[str, int] = {}
     for rule in rules:
-        net, key = rule.net(settled), rule.positive
-        sums |= {rule.sessions: 1, key: net, product_key(key, key): net * net}
+        net, (sessions, total, squares) = rule.net(settled), rule_terms(rule)
+        sums |= {sessions: 1, total: net, squares: net * net}
     return sums

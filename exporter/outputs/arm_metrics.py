@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from exporter.core.bridge import Arm
+from exporter.core.bridge import Arm, ArmKey
 from exporter.core.counts import subtract
 from exporter.core.metrics import (
     DURATION_KEYS,
@@ -17,6 +17,7 @@ from exporter.core.snapshot import Snapshot
 from exporter.outputs.families import Family, Point
 
 PREFIX = "agent_ab_"
+LIVE = "-live"
 _SERIES = (
     Series("sessions_total", "Sessions assigned to the arm."),
     Series("sessions_skipped_total", "Sessions that the experiment skipped."),
@@ -42,12 +43,18 @@ def arm_families(snapshot: Snapshot, *, with_history: bool) -> list[Family]:
     return [family for family in families.values() if family.points]
 
 
-def _points(snapshot: Snapshot, arm: Arm, with_history: bool) -> Iterator[tuple[str, Point]]:
-    agent, experiment, variant = arm.key
+def ledger_label(snapshot: Snapshot, with_history: bool) -> str:
     # Other totals must be other series, or a change of `history` would read as traffic.
-    ledger = snapshot.ledger if with_history else f"{snapshot.ledger}-live"
-    named = {"agent": agent, "experiment": experiment, "ledger": ledger, "variant": variant}
-    labels = {name: value for name, value in named.items() if value}
+    return snapshot.ledger if with_history else snapshot.ledger + LIVE
+
+
+def arm_labels(key: ArmKey, ledger: str) -> dict[str, str]:
+    return {name: value for name, value in (*key._asdict().items(), ("ledger", ledger)) if value}
+
+
+def _points(snapshot: Snapshot, arm: Arm, with_history: bool) -> Iterator[tuple[str, Point]]:
+    _, experiment, variant = arm.key
+    labels = arm_labels(arm.key, ledger_label(snapshot, with_history))
     counts = arm.settled if with_history else subtract(arm.settled, arm.history)
     started = arm.started if with_history else max(arm.started, snapshot.created)
 

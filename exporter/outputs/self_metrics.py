@@ -2,6 +2,7 @@
 
 from exporter import __version__
 from exporter.core.problems import Dropped, Failed
+from exporter.outputs.analysis_metrics import analysis_families
 from exporter.outputs.arm_metrics import arm_families
 from exporter.outputs.families import Family, Kind, Point
 from exporter.status import Status
@@ -10,7 +11,8 @@ from exporter.status import Status
 def all_families(status: Status) -> list[Family]:
     snapshot, with_history = status.snapshot, status.config.settings.history == "include"
     arms = arm_families(snapshot, with_history=with_history) if snapshot else []
-    return arms + self_families(status)
+    sums = analysis_families(snapshot, status.config, status.clock()) if snapshot else []
+    return arms + sums + self_families(status)
 
 
 def self_families(status: Status) -> list[Family]:

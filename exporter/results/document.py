@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
-from exporter.core.bridge import Arm, session_metrics
+from exporter.core.bridge import session_metrics
 from exporter.core.facts import SessionKey
 from exporter.core.fold import Session
-from exporter.core.metrics import Metrics, present
+from exporter.core.metrics import TOOL_ERROR, Metrics, present
 from exporter.core.plan import Plan
-from exporter.core.rules import custom_totals
 from exporter.core.snapshot import Snapshot
-from exporter.experiments.definition import Experiment, Variant
+from exporter.experiments.definition import Experiment, Plugin, Variant
+from exporter.results.comparisons import Analysis, analysis_result
+from exporter.results.numbers import cost_text
+from exporter.results.tally import Tally, tallies
 
 
 class VariantResult(Struct, rename="camel"):
@@ -21,6 +23,16 @@ class VariantResult(Struct, rename="camel"):
     description: str | None
     sessions: int
     metrics: Metrics
+    cost_text: str
+    tool_errors_by_tool: dict[str, int]
+    instructions: str | UnsetType | None = UNSET
+    plugins: list[Plugin] | UnsetType = UNSET
+    model: str | UnsetType | None = UNSET
+
+
+class FleetResult(Struct, rename="camel"):
+    replicas: int  # those that have the experiment
+    notes: list[str]  # what the analysis had to leave out
 
 
 class ExperimentResult(Struct, rename="camel"):
@@ -28,6 +40,8 @@ class ExperimentResult(Struct, rename="camel"):
     agent: str | None
     skipped: int
     variants: list[VariantResult]
+    analysis: Analysis
+    fleet: FleetResult | None = None
 
 
 class SessionArm(Struct, rename="camel"):
@@ -50,27 +64,40 @@ class Results(Struct, rename="camel"):
 
 
 def experiment_results(
-    snapshot: Snapshot, experiments: Mapping[str, Experiment]
+    snapshot: Snapshot, experiments: Mapping[str, Experiment], *, reveal: bool = False
 ) -> list[ExperimentResult]:
-    results = []
-    for (agent, name), arms in snapshot.experiments().items():
-        declared = experiments[name].variants if name in experiments else {}
-        variants = [
-            _variant_result(snapshot, key, arm, declared.get(key) or Variant())
-            for key, arm in arms.items()
-            if key is not None
-        ]
-        skipped = arms[None].folded.get("sessions", 0)
-        results.append(ExperimentResult(name, agent or None, skipped, variants))
-    return results
+    """`reveal` adds what each variant changes in the agent, which is not for anonymous callers."""
+    return [
+        experiment_result(tally, experiments.get(tally.name), reveal)
+        for tally in tallies(snapshot, experiments)
+    ]
 
 
-def _variant_result(snapshot: Snapshot, key: str, arm: Arm, variant: Variant) -> VariantResult:
-    custom = custom_totals(snapshot.rules_of(arm.key.experiment), arm.folded)
-    sessions = arm.folded.get("sessions", 0)
-    return VariantResult(
-        key, variant.label, variant.description, sessions, present(arm.folded, custom)
-    )
+def experiment_result(tally: Tally, declared: Experiment | None, reveal: bool) -> ExperimentResult:
+    variants = []
+    for key, totals in tally.totals.items():
+        variant = (declared.variants.get(key) if declared else None) or Variant()
+        errors = {
+            name.removeprefix(TOOL_ERROR): count
+            for name, count in totals.counts.items()
+            if name.startswith(TOOL_ERROR) and count
+        }
+        result = VariantResult(
+            key=key,
+            label=variant.label or totals.label,
+            description=variant.description,
+            sessions=totals.counts.get("sessions", 0),
+            metrics=present(totals.counts, totals.custom),
+            cost_text=cost_text(totals.counts),
+            tool_errors_by_tool=dict(sorted(errors.items(), key=lambda e: (-e[1], e[0]))),
+        )
+        if reveal:
+            result.instructions, result.plugins = variant.instructions, variant.plugins
+            result.model = variant.model
+        variants.append(result)
+    names = {variant.key: variant.label or variant.key for variant in variants}
+    analysis = analysis_result(tally.design, tally.sums, names)
+    return ExperimentResult(tally.name, tally.agent or None, tally.skipped, variants, analysis)
 
 
 def session_result(key: SessionKey, session: Session, plan: Plan) -> SessionResult:

@@ -1,0 +1,152 @@
+"""Simulates experiments, looks after every 20 sessions, and counts the verdicts.
+
+python benchmarks/false_verdicts.py [--runs N] [--min-sessions N] [SCENARIO ...]
+"""
+
+import argparse
+import random
+import statistics
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from exporter.analysis import verdicts
+from exporter.analysis.evidence import ArmSums, Design
+from exporter.core.counts import accumulate, add
+from exporter.core.moments import moments
+from exporter.experiments.definition import Options
+
+LOOK_EVERY = 20
+SESSIONS_A_DAY = 500
+DESIGN = Design(alpha=Options().alpha, tuning_sessions=Options().tuning_sessions)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """No weights are declared, so the analysis has only the data to go by."""
+
+    share: float = 0.5  # the treatment's
+    ramp_to: float | None = None  # its share from some moment on the second to fifth day
+    sigma: float = 1  # of a turn's lognormal cost
+    correlated: bool = False  # several turns over about a day, as hard or easy as their session
+    failure_rate: float = 0.01
+    cost_factor: float = 1  # this and the next three apply to the treatment only
+    more_failures: float = 0
+    hangs: float = 0
+    unpriced: float = 0
+    watched: tuple[str, ...] = ()  # the metrics whose verdicts count; all, unless set
+    sessions: int = 5000
+
+
+COST = ("costUsdPerSession", "costUsdPerCompletedTurn")
+NO_EFFECT = {
+    "50/50": Scenario(correlated=True),
+    "80/20": Scenario(0.2, correlated=True),
+    "95/5": Scenario(0.05, correlated=True),
+    "50/50-heavy": Scenario(sigma=2),
+    "80/20-heavy": Scenario(0.2, sigma=2),
+    "95/5-heavy": Scenario(0.05, sigma=2),
+    "95/5-rare": Scenario(0.05, failure_rate=0.001),
+    "ramp": Scenario(0.05, ramp_to=0.5, correlated=True),
+}
+TRAPS = {
+    "hangs": Scenario(hangs=0.15, watched=COST),
+    "failures": Scenario(failure_rate=0.02, more_failures=0.1, watched=COST),
+    "unpriced": Scenario(unpriced=0.2, watched=COST),
+}
+EFFECTS = {
+    "cost+20%": Scenario(cost_factor=1.2, watched=COST[:1], sessions=10_000),
+    "cost-20%": Scenario(cost_factor=0.8, watched=COST[:1], sessions=10_000),
+    "cost+10%": Scenario(cost_factor=1.1, watched=COST[:1], sessions=40_000),
+    "cost-10%": Scenario(cost_factor=0.9, watched=COST[:1], sessions=40_000),
+}
+SCENARIOS = NO_EFFECT | TRAPS | EFFECTS
+
+
+def first_verdict(scenario, seed):
+    """How many sessions there were at the first verdict, or None if none came."""
+    rng = random.Random(f"{seed} {scenario}")
+    ramp_at = rng.uniform(1, 5) * SESSIONS_A_DAY
+    arms = {key: ArmSums({}, {}, Counter()) for key in ("control", "treatment")}
+    due = defaultdict(list)
+    for number in range(scenario.sessions):
+        share = scenario.ramp_to if scenario.ramp_to and number > ramp_at else scenario.share
+        is_treated = rng.random() < share
+        arm = arms["treatment" if is_treated else "control"]
+        arm.assigned[number // SESSIONS_A_DAY, 1] += 1
+        before = {}
+        for delay, counts in _session(scenario, is_treated, rng):
+            after = moments(counts)
+            due[number + delay].append((arm, before, after))
+            before = after
+        for arm, before, after in due.pop(number, ()):
+            accumulate(arm.moments, before, -1)
+            accumulate(arm.moments, after)
+        if (number + 1) % LOOK_EVERY == 0 and _has_verdict(arms, scenario.watched):
+            return number + 1
+    return None
+
+
+def _has_verdict(arms, watched):
+    return any(
+        comparison.verdict in ("higher", "lower")
+        for comparison in verdicts.analyse(DESIGN, arms).comparisons
+        if not watched or comparison.measure.key in watched
+    )
+
+
+def _session(scenario, is_treated, rng):
+    """The session's counts after each turn, and how many sessions later that is."""
+    if is_treated and rng.random() < scenario.hangs:
+        yield 0, {"openTurns": 1}
+        return
+    hardness = rng.lognormvariate(0, 0.7) if scenario.correlated else 1
+    delay, counts = 0, {}
+    while True:
+        counts = add(counts, _turn(scenario, is_treated, hardness, rng))
+        yield delay, counts
+        if not scenario.correlated or rng.random() < 1 / 3:
+            return
+        delay += int(rng.expovariate(2 / SESSIONS_A_DAY))
+
+
+def _turn(scenario, is_treated, hardness, rng):
+    size = hardness * rng.lognormvariate(0, scenario.sigma)
+    calls = int(rng.expovariate(1 / (3 * hardness)))
+    turn = {
+        "turns": 1,
+        "toolCalls": calls,
+        "toolErrors": sum(rng.random() < 0.03 * hardness for _ in range(calls)),
+        "wallTimeMs": int(5e6 * hardness * rng.lognormvariate(0, scenario.sigma)),
+    }
+    if rng.random() < scenario.failure_rate * hardness + is_treated * scenario.more_failures:
+        return turn | {"turnFailures": 1}
+    turn["inputTokens"] = int(3000 * size)
+    turn["outputTokens"] = int(400 * hardness * rng.lognormvariate(0, scenario.sigma))
+    if is_treated and rng.random() < scenario.unpriced:
+        return turn | {"unpricedTurns": 1}
+    return turn | {"costUsd": int(1e7 * size * (scenario.cost_factor if is_treated else 1))}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", default=list(SCENARIOS))
+    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--min-sessions", type=int, default=verdicts.MIN_SESSIONS)
+    options = parser.parse_args()
+    if unknown := set(options.scenarios) - set(SCENARIOS):
+        parser.error(f"no scenario {unknown.pop()}; choose from {', '.join(SCENARIOS)}")
+    verdicts.MIN_SESSIONS = options.min_sessions
+    for name in options.scenarios:
+        runs = (first_verdict(SCENARIOS[name], seed) for seed in range(options.runs))
+        needed = [sessions or float("inf") for sessions in runs]
+        early = sum(sessions <= 5000 for sessions in needed)
+        line = f"{name:12} a verdict by 5,000 sessions in {early}/{options.runs}"
+        line += f" ({early / options.runs:.1%})"
+        if name in EFFECTS:
+            most = sorted(needed)[int(0.8 * options.runs)]
+            line += f"; half by {statistics.median_high(needed):,}, 80% by {most:,}"
+        print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""What the analysis takes: how an experiment was set up, and sums that add across replicas."""
+
+from collections.abc import Iterable, Mapping
+from datetime import date
+
+from msgspec import Struct
+
+from exporter.analysis.periods import Period, day_of
+from exporter.core.counts import Counts
+
+_USUAL_CONTROLS = ("control", "baseline", "stable")
+
+
+class Design(Struct, frozen=True, kw_only=True):
+    alpha: float
+    tuning_sessions: int
+    control: str | None = None
+    shares: Mapping[str, float] | None = None  # the declared ones: positive, and adding up to 1
+    metrics: list[str] | None = None
+    since: date | None = None
+    until: date | None = None
+
+    @property
+    def days(self) -> range:
+        """The days of assignment that are analysed, `since` and `until` included."""
+        return range(day_of(self.since or date.min), day_of(self.until or date.max) + 1)
+
+    def control_among(self, variants: Iterable[str]) -> str | None:
+        found = sorted(variants)
+        candidates = (self.control, *_USUAL_CONTROLS, *found)
+        return next((key for key in candidates if key in found), None)
+
+    def draws(self, variant: str) -> bool:
+        """False for a variant to which the declared split gives no sessions."""
+        return self.shares is None or variant in self.shares
+
+
+class ArmSums(Struct, frozen=True):
+    """An arm's sessions from `since` to `until`."""
+
+    moments: Counts = {}
+    custom: Mapping[str, Counts] = {}  # the moments of each derive rule, with its own `sessions`
+    assigned: Mapping[Period, int] = {}
+
+    @property
+    def sessions(self) -> int:
+        return self.moments.get("sessions", 0)

@@ -1,0 +1,81 @@
+"""The series from which a fleet's results are worked out. `results/replica.py` reads them back."""
+
+import hashlib
+import os
+import socket
+from collections.abc import Iterator
+
+from msgspec import json
+
+from exporter.analysis.periods import date_of, thinned
+from exporter.analysis.shares import is_mismatch
+from exporter.config import Config
+from exporter.core.bridge import DAY, ArmKey
+from exporter.core.moments import TERMS
+from exporter.core.snapshot import Snapshot
+from exporter.outputs.arm_metrics import PREFIX, arm_labels, ledger_label
+from exporter.outputs.families import Family, Point
+from exporter.results.tally import Tally, tallies
+from exporter.settings import Settings
+
+HEARTBEAT = "ab_exporter_heartbeat_timestamp_seconds"
+# All gauges: a new `since`, or a turn that ends, can lower any of the sums.
+GAUGES = {
+    "analysis_info": "How the experiment is analysed.",
+    "analysis_sessions": "The arm's sessions from `since` to `until`.",
+    "analysis_moment": "A sum, or a sum of products, over them. In nano-dollars and microseconds.",
+    "analysis_custom_moment": "The same for a derive rule, whose values are in billionths.",
+    "analysis_period_sessions": "Those assigned in the `days` days that begin with `first`.",
+    "variant_share": "The arm's declared share of the sessions that are not skipped.",
+    "sample_ratio_mismatch": "1 while this replica's sessions contradict the declared shares.",
+}
+
+
+def analysis_families(snapshot: Snapshot, config: Config, now: float) -> list[Family]:
+    families = {name: Family(PREFIX + name, "gauge", help) for name, help in GAUGES.items()}
+    ledger = ledger_label(snapshot, config.settings.history == "include")
+    for tally in tallies(snapshot, config.declared.experiments):
+        if tally.name not in snapshot.plan.retired:
+            for name, point in _points(tally, ledger, int(now // DAY)):
+                families[name].points.append(point)
+    who = {"ledger": ledger, "sidecar": _identity(config.settings)}
+    help = "The time now. Its last value tells which ledger a replica had last, and when."
+    heartbeat = Family(HEARTBEAT, "gauge", help, [Point(who, now)])
+    return [*(family for family in families.values() if family.points), heartbeat]
+
+
+def _identity(settings: Settings) -> str:
+    """Says whose logs these are, so it outlasts a ledger, a data folder and an address."""
+    digest = hashlib.sha256(b"\0".join(map(os.fsencode, settings.roots))).hexdigest()
+    return f"{socket.gethostname()}/{digest[:8]}"
+
+
+def _points(tally: Tally, ledger: str, today: int) -> Iterator[tuple[str, Point]]:
+    design = tally.design
+    shared = arm_labels(ArmKey(tally.agent, tally.name, None), ledger)
+    options = {
+        "alpha": design.alpha,
+        "tuning_sessions": design.tuning_sessions,
+        "control": design.control,
+        "since": design.since,
+        "until": design.until,
+        "metrics": None if design.metrics is None else json.encode(design.metrics).decode(),
+    }
+    yield "analysis_info", Point(shared | {k: str(v) for k, v in options.items() if v}, 1)
+    yield "sample_ratio_mismatch", Point(shared, int(is_mismatch(tally.sums, design.shares)))
+    days_seen = (day for arm in tally.sums.values() for day, _ in arm.assigned)
+    latest = min(max(days_seen, default=0), today)
+    for variant, arm in tally.sums.items():
+        labels = shared | {"variant": variant}
+        yield "analysis_sessions", Point(labels, arm.sessions)
+        if design.shares and variant in design.shares:
+            yield "variant_share", Point(labels, design.shares[variant])
+        for term in TERMS:
+            yield "analysis_moment", Point(labels | {"term": term}, arm.moments[term])
+        for name, sums in arm.custom.items():
+            for term, value in sums.items():
+                which = {"name": name, "fingerprint": tally.rules[name], "term": term}
+                yield "analysis_custom_moment", Point(labels | which, value)
+        for (first, days), sessions in thinned(arm.assigned, latest).items():
+            when = {"first": str(date_of(first)), "days": str(days)}
+            yield "analysis_period_sessions", Point(labels | when, sessions)

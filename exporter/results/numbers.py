@@ -1,0 +1,49 @@
+"""Numbers as people read them."""
+
+from math import floor, log10
+
+from exporter.analysis.measures import Unit
+from exporter.analysis.verdicts import is_unpriced
+from exporter.core.counts import Counts
+from exporter.core.metrics import NANO
+
+NOT_RECORDED = "not recorded"
+NOTHING = "-"
+
+
+def amount(value: float | None, unit: Unit, *, is_change: bool = False) -> str:
+    if value is None:
+        return NOTHING
+    size = abs(value)
+    sign = "-" if value < 0 else "+" if value and is_change else ""
+    match unit:
+        case "usd":
+            return f"{sign}${_digits(size, at_least=2)}"
+        case "ms":
+            return (
+                f"{sign}{_digits(size / 1000)} s" if size >= 1000 else f"{sign}{_digits(size)} ms"
+            )
+        case "share":
+            return f"{sign}{_digits(100 * size)}{' pp' if is_change else '%'}"
+    return sign + _digits(size)
+
+
+def lift_text(lift: float | None) -> str:
+    return NOTHING if lift is None else f"{lift:+,.1%}"
+
+
+def cost_text(counts: Counts) -> str:
+    return priced(amount(counts.get("costUsd", 0) / NANO, "usd"), counts)
+
+
+def priced(cost: str, counts: Counts) -> str:
+    """Unpriced turns add 0 to a cost, but were not free."""
+    if is_unpriced(counts):
+        return NOT_RECORDED
+    return f"at least {cost}" if counts.get("unpricedTurns") else cost
+
+
+def _digits(size: float, at_least: int = 0) -> str:
+    """Three significant digits, or all of those before the point."""
+    decimals = 2 - floor(log10(size)) if size else 0
+    return f"{size:,.{max(decimals, at_least)}f}"
