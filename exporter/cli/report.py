@@ -1,56 +1,132 @@
+import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from exporter.cli.options import config_option, loader_for, setting_options
+from exporter.cli.text import printable
+from exporter.errors import UserError
 
-_MAX_SESSIONS = 200
+if TYPE_CHECKING:
+    from exporter.core.facts import SessionKey
+    from exporter.core.fold import Session
+    from exporter.results.document import Results
+    from exporter.status import Status
 
 
 @click.command()
 @config_option
-@click.option("--format", "form", type=click.Choice(["table", "json"]), default="table")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "json", "csv", "markdown"]),
+    help="[default: table, or csv with --sessions]",
+)
+@click.option(
+    "--sessions",
+    is_flag=True,
+    help="Print a row for each session in each experiment instead, as CSV or JSON lines.",
+)
 @setting_options(
     "state_root",
     "openhands_root",
+    "prometheus",
     "data_dir",
+    "max_sessions",
     "max_line_bytes",
     "max_arms",
     "assignment_event",
     "assignment_experiment_field",
     "assignment_variant_field",
 )
-def report(config: Path | None, form: str, **flags: Any) -> None:
-    """Fold the logs once, and print each arm's totals."""
-    import heapq
-
-    from msgspec import json, to_builtins
-
-    from exporter.cli.text import printable
-    from exporter.core.facts import SessionKey
-    from exporter.core.fold import Session
-    from exporter.report import fold_once
-    from exporter.results.document import Results, experiment_results, session_result
+def report(config: Path | None, form: str | None, sessions: bool, **flags: Any) -> None:
+    """Compare each variant with its control, from the logs or from a fleet's Prometheus."""
     from exporter.status import Status
 
     status = Status()
     status.config = loader_for(config, flags).load()
+    wants_logs = sessions or _is_typed("state_root") or _is_typed("openhands_root")
+    if wants_logs and _is_typed("prometheus"):
+        raise UserError(
+            "--prometheus reads a fleet's sums and no logs, so it goes with neither --sessions "
+            "nor a root; leave one out"
+        )
+    if (url := status.config.settings.prometheus) and not wants_logs:
+        from exporter.results.document import Results
+        from exporter.results.fleet import fleet_results
+
+        _print(Results(fleet_results(url, status.config.declared, reveal=True), []), form)
+        return
     status.config.settings.require_root()
+    if sessions:
+        _stream_sessions(status, form)
+    else:
+        _print(_from_logs(status, with_sessions=form == "json"), form)
+
+
+def _is_typed(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
+
+
+def _from_logs(status: "Status", with_sessions: bool) -> "Results":
+    import heapq
+
+    from exporter.report import fold_once
+    from exporter.results.document import Results, experiment_results, session_result
+
     newest: list[tuple[float, SessionKey, Session]] = []
 
-    def keep(key: SessionKey, session: Session) -> None:
-        push = heapq.heappush if len(newest) < _MAX_SESSIONS else heapq.heappushpop
-        push(newest, (session.started, key, session))
+    def keep(key: "SessionKey", session: "Session") -> None:
+        has_room = len(newest) < status.config.settings.max_sessions
+        (heapq.heappush if has_room else heapq.heappushpop)(newest, (session.started, key, session))
 
-    snapshot = fold_once(status, keep if form == "json" else None)
-    experiments = experiment_results(snapshot, status.config.declared.experiments)
+    snapshot = fold_once(status, keep if with_sessions else None)
+    return Results(
+        experiment_results(snapshot, status.config.declared.experiments, reveal=True),
+        [session_result(k, s, snapshot.plan) for _, k, s in sorted(newest, reverse=True)],
+    )
+
+
+def _print(results: "Results", form: str | None) -> None:
     if form == "json":
-        sessions = [session_result(k, s, snapshot.plan) for _, k, s in sorted(newest, reverse=True)]
-        click.echo(json.format(json.encode(Results(experiments, sessions))))
-        return
-    for experiment in experiments:
-        click.echo(f"{printable(experiment.name)} ({experiment.skipped:,} skipped)")
-        for variant in experiment.variants:
-            totals = {"sessions": variant.sessions, **to_builtins(variant.metrics)}
-            click.echo(f"  {printable(variant.key)}: {totals}")
+        from msgspec import json
+
+        click.echo(json.format(json.encode(results)))
+    elif form == "csv":
+        from exporter.results.spreadsheet import COMPARISON_COLUMNS, comparison_rows, csv_writer
+
+        write = csv_writer(sys.stdout, COMPARISON_COLUMNS)
+        for row in comparison_rows(results.experiments):
+            write(row)
+        for experiment in results.experiments:
+            for note in experiment.fleet.notes if experiment.fleet else ():
+                click.echo(printable(f"{experiment.name}: {note}"), err=True)
+    else:
+        from exporter.results.layout import blocks
+        from exporter.results.markup import markdown, terminal
+
+        click.echo((markdown if form == "markdown" else terminal)(blocks(results.experiments)))
+
+
+def _stream_sessions(status: "Status", form: str | None) -> None:
+    from msgspec import json
+
+    from exporter.report import fold_once
+    from exporter.results.spreadsheet import Row, SessionRows, csv_writer
+
+    if form not in (None, "csv", "json"):
+        raise UserError(f"--sessions has no {form} format; use --format csv or --format json")
+
+    def json_line(row: Row) -> object:
+        return sys.stdout.buffer.write(json.encode(row) + b"\n")
+
+    rows = SessionRows(status.config.declared)
+    write = json_line if form == "json" else csv_writer(sys.stdout, rows.columns)
+
+    def export(key: "SessionKey", session: "Session") -> None:
+        for row in rows.of(key, session):
+            write(row)
+
+    fold_once(status, export)

@@ -1,5 +1,5 @@
 """Users' text, made safe for a terminal."""
 
+from exporter.results.text import printable
 
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+__all__ = ["printable"]
