@@ -11,9 +11,9 @@ from exporter.core.problems import Failed, type_and_place
 from exporter.errors import UserError
 from exporter.ledger.database import Damaged, Unavailable, exclusive, set_aside
 from exporter.ledger.schema import FILE
-from exporter.loop import Every, Loop
+from exporter.pipeline.loop import Every, Loop
+from exporter.pipeline.stores import Stores
 from exporter.status import Status, log
-from exporter.stores import Stores
 from exporter.web.access import Access
 from exporter.web.app import make_app
 from exporter.web.context import Context

@@ -16,7 +16,7 @@ with atheris.instrument_imports(include=["exporter"]):
     from exporter.ledger.schema import SESSION
     from exporter.outputs.arm_metrics import arm_families
     from exporter.outputs.prometheus import render
-    from exporter.reader import read_batch
+    from exporter.pipeline.reader import read_batch
     from exporter.results.document import session_result
     from exporter.settings import Settings
     from exporter.sources import sources_for

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from exporter.progress import Progress
-from exporter.reader import Batch
+from exporter.pipeline.progress import Progress
+from exporter.pipeline.reader import Batch
 from tests.support.process import COMMAND, Served, eventually, run
 
 

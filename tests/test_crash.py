@@ -12,7 +12,7 @@ from exporter.config import ConfigLoader
 from exporter.ledger.database import Unavailable
 from exporter.ledger.schema import FILE
 from exporter.ledger.view import LedgerView
-from exporter.report import fold_once
+from exporter.pipeline.once import fold_once
 from exporter.status import Status
 from tests.support.rig import Rig
 

@@ -83,10 +83,10 @@ def test_a_ledger_from_a_newer_release_is_refused_untouched(rig, serve):
     rig.close()
     sql(rig.data / FILE, "PRAGMA user_version = 99")
     content = (rig.data / FILE).read_bytes()
-    refused, waiting = serve(), serve("--stay-up")
+    refused = serve()
     assert refused.process.wait() == 2
     assert "format 99, from a newer ab-exporter" in refused.output
-    waiting.shows("ab_exporter_stuck", 1)
+    serve("--stay-up").shows("ab_exporter_stuck", 1)
     assert (rig.data / FILE).read_bytes() == content
 
 

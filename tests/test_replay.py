@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from exporter import replay, workers
+from exporter.pipeline import replay, workers
 from tests.support.logs import START
 from tests.support.rig import Rig
 

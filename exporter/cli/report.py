@@ -73,7 +73,7 @@ def _is_typed(name: str) -> bool:
 def _from_logs(status: "Status", with_sessions: bool) -> "Results":
     import heapq
 
-    from exporter.report import fold_once
+    from exporter.pipeline.once import fold_once
     from exporter.results.document import Results, experiment_results, session_result
 
     newest: list[tuple[float, SessionKey, Session]] = []
@@ -113,7 +113,7 @@ def _print(results: "Results", form: str | None) -> None:
 def _stream_sessions(status: "Status", form: str | None) -> None:
     from msgspec import json
 
-    from exporter.report import fold_once
+    from exporter.pipeline.once import fold_once
     from exporter.results.spreadsheet import Row, SessionRows, csv_writer
 
     if form not in (None, "csv", "json"):

@@ -6,8 +6,8 @@ from falcon import MEDIA_JSON, Response
 from msgspec import Struct, json
 
 from exporter.ledger.database import Unavailable
+from exporter.pipeline.stores import Stores
 from exporter.status import Status
-from exporter.stores import Stores
 from exporter.web.access import Access
 
 

@@ -10,9 +10,9 @@ from falcon.testing import TestClient
 from exporter.config import ConfigLoader
 from exporter.ledger.schema import FILE
 from exporter.ledger.view import LedgerView
-from exporter.loop import Loop
 from exporter.outputs.prometheus import render
 from exporter.outputs.self_metrics import all_families
+from exporter.pipeline.loop import Loop
 from exporter.status import Status
 from exporter.web.access import Access
 from exporter.web.app import make_app

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 from exporter.core.plan import Plan
-from exporter.reader import Batch, Job, read_batch
+from exporter.pipeline.reader import Batch, Job, read_batch
 from exporter.sources.source import Source
 
 MAX_WORKERS = 4

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from itertools import chain, islice
 
 from exporter.core.plan import Plan
-from exporter.reader import Batch, Job, State, read_batch
+from exporter.pipeline.reader import Batch, Job, State, read_batch
 from exporter.sources.source import Source
 
 _BUDGET = 16 << 20
@@ -36,7 +36,9 @@ def replay(
             read_batch(sources, plan, some, _BUDGET) for some in iter(next_jobs, [])
         )
         if count > 2 * batch_size:
-            from exporter.workers import Workers  # slow to import, and small roots do without
+            from exporter.pipeline.workers import (
+                Workers,  # slow to import, and small roots do without
+            )
 
             if workers := stack.enter_context(Workers(sources, plan, _BUDGET)):
                 batches = chain(workers.run(next_jobs), batches)

@@ -17,10 +17,10 @@ from exporter.ledger.database import Damaged, remove
 from exporter.ledger.enrollments import Enrollments
 from exporter.ledger.schema import Head
 from exporter.ledger.store import Ledger
-from exporter.reader import Batch, Outcome, State, report_unreadable
+from exporter.pipeline.reader import Batch, Outcome, State, report_unreadable
+from exporter.pipeline.totals import add_batch
 from exporter.sources.source import UNSURE
 from exporter.status import Status
-from exporter.totals import add_batch
 
 _DAY = 86_400
 _MAX_UNSAVED = 1000

@@ -2,7 +2,7 @@
 
 import sys
 
-from exporter.reader import Batch, State
+from exporter.pipeline.reader import Batch, State
 from exporter.status import Clock, log
 
 _FIRST_AFTER = 1.0

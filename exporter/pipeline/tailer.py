@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from itertools import islice
 
-from exporter.bookkeeper import Bookkeeper
 from exporter.core.facts import SessionKey
 from exporter.core.fold import Session
 from exporter.core.plan import Plan
 from exporter.core.problems import Problems
-from exporter.progress import Progress
-from exporter.reader import Job, State, read_batch
-from exporter.replay import replay
+from exporter.pipeline.bookkeeper import Bookkeeper
+from exporter.pipeline.progress import Progress
+from exporter.pipeline.reader import Job, State, read_batch
+from exporter.pipeline.replay import replay
 from exporter.sources.listing import list_sessions
 from exporter.sources.source import END, Source
 from exporter.sources.sweep import Sweep

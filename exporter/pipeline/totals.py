@@ -5,7 +5,7 @@ from msgspec import structs
 from exporter.core.bridge import ArmKey
 from exporter.core.problems import Dropped
 from exporter.core.snapshot import Snapshot
-from exporter.reader import Batch
+from exporter.pipeline.reader import Batch
 
 
 def add_batch(snapshot: Snapshot, batch: Batch, max_arms: int, now: float) -> Snapshot:

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from exporter.enroller import Enroller
 from exporter.ledger.view import LedgerView
+from exporter.pipeline.enroller import Enroller
 
 
 class Stores(Struct, frozen=True):

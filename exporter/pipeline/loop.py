@@ -6,18 +6,18 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from exporter.bookkeeper import Bookkeeper
 from exporter.core.facts import SessionKey
 from exporter.core.problems import Failed
-from exporter.enroller import Enroller
 from exporter.ledger.enrollments import Enrollments
 from exporter.ledger.view import LedgerView
-from exporter.notices import why_silent
 from exporter.outputs.callbacks import Callbacks
+from exporter.pipeline.bookkeeper import Bookkeeper
+from exporter.pipeline.enroller import Enroller
+from exporter.pipeline.notices import why_silent
+from exporter.pipeline.stores import Stores
+from exporter.pipeline.tailer import Tailer
 from exporter.sources import notifier, sources_for, sweep
 from exporter.status import Status, log
-from exporter.stores import Stores
-from exporter.tailer import Tailer
 
 _DRAIN_SECONDS = 1.5
 _CALLBACK_SECONDS = 0.5

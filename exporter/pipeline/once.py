@@ -13,16 +13,16 @@ from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
 from exporter.ledger.database import Unavailable
 from exporter.ledger.enrollments import FILE, Enrollments
-from exporter.notices import why_silent
-from exporter.progress import Progress
-from exporter.reader import Job, State, report_unreadable
-from exporter.replay import replay
+from exporter.pipeline.notices import why_silent
+from exporter.pipeline.progress import Progress
+from exporter.pipeline.reader import Job, State, report_unreadable
+from exporter.pipeline.replay import replay
+from exporter.pipeline.totals import add_batch
 from exporter.settings import Settings
 from exporter.sources import sources_for
 from exporter.sources.listing import list_sessions, why_no_sessions
 from exporter.sources.source import END
 from exporter.status import Status, log
-from exporter.totals import add_batch
 
 
 def fold_once(

@@ -1,0 +1,1 @@
+"""Runs logs through the fold: once for a report, or for good into the ledger."""
