@@ -50,6 +50,12 @@ def test_a_principal_sees_its_own_sessions_and_an_anonymous_caller_none(enrolled
         assert client.simulate_get("/v1/abs").json["experiments"][0]["variants"][0]["sessions"] == 3
 
 
+def test_what_a_variant_changes_is_not_shown_to_anonymous_callers(enrolled):
+    enrolled.start(allow_anonymous=True)
+    assert "PRIVATE" in enrolled.client("first-token").simulate_get("/v1/abs").text
+    assert "PRIVATE" not in enrolled.client().simulate_get("/v1/abs").text
+
+
 def test_a_wrong_or_revoked_token_is_refused(enrolled):
     client = enrolled.client("first-token")
     assert listed(client)

@@ -54,10 +54,11 @@ def report(config: Path | None, form: str | None, sessions: bool, **flags: Any) 
             "nor a root; leave one out"
         )
     if (url := status.config.settings.prometheus) and not wants_logs:
-        from exporter.results.document import Results
+        from exporter.results.document import Results, revealed
         from exporter.results.fleet import fleet_results
 
-        _print(Results(fleet_results(url, status.config.declared, reveal=True), []), form)
+        declared = status.config.declared
+        _print(Results(revealed(fleet_results(url, declared), declared.experiments), []), form)
         return
     status.config.settings.require_root()
     if sessions:
@@ -74,7 +75,7 @@ def _from_logs(status: "Status", with_sessions: bool) -> "Results":
     import heapq
 
     from exporter.pipeline.once import fold_once
-    from exporter.results.document import Results, experiment_results, session_result
+    from exporter.results.document import Results, experiment_results, revealed, session_result
 
     newest: list[tuple[float, SessionKey, Session]] = []
 
@@ -83,8 +84,9 @@ def _from_logs(status: "Status", with_sessions: bool) -> "Results":
         (heapq.heappush if has_room else heapq.heappushpop)(newest, (session.started, key, session))
 
     snapshot = fold_once(status, keep if with_sessions else None)
+    declared = status.config.declared.experiments
     return Results(
-        experiment_results(snapshot, status.config.declared.experiments, reveal=True),
+        revealed(experiment_results(snapshot, declared), declared),
         [session_result(k, s, snapshot.plan) for _, k, s in sorted(newest, reverse=True)],
     )
 

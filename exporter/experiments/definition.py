@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, structs
 
+from exporter.analysis.measures import check_metrics
 from exporter.core.bridge import Sample
 from exporter.core.facts import MAX_NAME_LENGTH
 from exporter.core.rules import Event
@@ -58,6 +59,7 @@ class Experiment(Options, frozen=True, kw_only=True):
             check_name(key, "variants", key)
         for key in self.derive:
             check_name(key, "derive", key)
+        check_metrics(self.metrics, self.derive)
         if self.control is not None:
             check_variant(self.control, self.variants, "control")
         if self.split:

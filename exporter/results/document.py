@@ -1,9 +1,9 @@
 """The JSON of the results."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, structs
 
 from exporter.core.bridge import session_metrics
 from exporter.core.facts import SessionKey
@@ -64,19 +64,18 @@ class Results(Struct, rename="camel"):
 
 
 def experiment_results(
-    snapshot: Snapshot, experiments: Mapping[str, Experiment], *, reveal: bool = False
+    snapshot: Snapshot, experiments: Mapping[str, Experiment]
 ) -> list[ExperimentResult]:
-    """`reveal` adds what each variant changes in the agent, which is not for anonymous callers."""
     return [
-        experiment_result(tally, experiments.get(tally.name), reveal)
+        experiment_result(tally, experiments.get(tally.name))
         for tally in tallies(snapshot, experiments)
     ]
 
 
-def experiment_result(tally: Tally, declared: Experiment | None, reveal: bool) -> ExperimentResult:
+def experiment_result(tally: Tally, declared: Experiment | None) -> ExperimentResult:
     variants = []
     for key, totals in tally.totals.items():
-        variant = (declared.variants.get(key) if declared else None) or Variant()
+        variant = _declared(declared, key)
         errors = {
             name.removeprefix(TOOL_ERROR): count
             for name, count in totals.counts.items()
@@ -91,13 +90,28 @@ def experiment_result(tally: Tally, declared: Experiment | None, reveal: bool) -
             cost_text=cost_text(totals.counts),
             tool_errors_by_tool=dict(sorted(errors.items(), key=lambda e: (-e[1], e[0]))),
         )
-        if reveal:
-            result.instructions, result.plugins = variant.instructions, variant.plugins
-            result.model = variant.model
         variants.append(result)
     names = {variant.key: variant.label or variant.key for variant in variants}
     analysis = analysis_result(tally.design, tally.sums, names)
     return ExperimentResult(tally.name, tally.agent or None, tally.skipped, variants, analysis)
+
+
+def revealed(
+    results: Iterable[ExperimentResult], experiments: Mapping[str, Experiment]
+) -> list[ExperimentResult]:
+    """Copies that say what each variant changes in the agent. Not for anonymous callers."""
+
+    def reveal(name: str, result: VariantResult) -> VariantResult:
+        variant = _declared(experiments.get(name), result.key)
+        return structs.replace(
+            result, instructions=variant.instructions, plugins=variant.plugins, model=variant.model
+        )
+
+    return [structs.replace(e, variants=[reveal(e.name, v) for v in e.variants]) for e in results]
+
+
+def _declared(experiment: Experiment | None, key: str) -> Variant:
+    return (experiment and experiment.variants.get(key)) or Variant()
 
 
 def session_result(key: SessionKey, session: Session, plan: Plan) -> SessionResult:

@@ -23,9 +23,7 @@ _RECENT_SECONDS = 600
 Key = TypeVar("Key")
 
 
-def fleet_results(
-    url: str, declared: Declared, *, reveal: bool = False, timeout: float = 30
-) -> list[ExperimentResult]:
+def fleet_results(url: str, declared: Declared, *, timeout: float = 30) -> list[ExperimentResult]:
     """An experiment that is not in `declared` is taken as the latest replica seen defines it."""
     prometheus = Prometheus(url, timeout)
     replicas = find_replicas(prometheus)
@@ -52,7 +50,7 @@ def fleet_results(
         if not (is_placeholder or name in plan.retired):
             model = ours.get(name) or parts[0]
             whole = _added(agent, model, parts)
-            result = experiment_result(whole, declared.experiments.get(name), reveal)
+            result = experiment_result(whole, declared.experiments.get(name))
             result.fleet = FleetResult(len(parts), _notes(model, parts))
             results.append(result)
     return results

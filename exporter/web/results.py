@@ -7,17 +7,20 @@ from exporter.core.problems import Dropped
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
 from exporter.ledger.listing import Selection, newest_sessions
-from exporter.results.document import experiment_results, session_result
+from exporter.results.document import experiment_results, revealed, session_result
+from exporter.results.fleet_cache import FleetCache
 from exporter.status import Status
 from exporter.web.access import Principal
 from exporter.web.context import Context, send_json
 
 _PARAMETERS = ("experiment", "variant", "agent", "failed", "limit", "page")
+_NO_FLEET = "Prometheus has not given the fleet's results; a caller with a token is told why"
 
 
 class ResultsRoute:
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._fleet = FleetCache(context.status)
 
     def on_get(self, request: Request, response: Response) -> None:
         caller = self._context.access.caller(request)
@@ -29,11 +32,24 @@ class ResultsRoute:
         if (snapshot := status.snapshot) is None:
             response.retry_after = 1
             return send_json(response, {"exporter": _state(status)}, 503)
-        experiments = experiment_results(snapshot, status.config.declared.experiments)
         listing = self._listing(request, caller, snapshot)
-        return send_json(
-            response, {"experiments": experiments, **listing, "exporter": _state(status)}
-        )
+        results = self._results(caller, snapshot)
+        return send_json(response, {**results, **listing, "exporter": _state(status)})
+
+    def _results(self, caller: Principal | None, snapshot: Snapshot) -> dict[str, object]:
+        config = self._context.status.config
+        declared, url = config.declared.experiments, config.settings.prometheus
+        fleet = self._fleet.results(url) if url else None
+        if isinstance(fleet, list):
+            experiments, kind, problem = fleet, "fleet", None
+        else:
+            experiments, kind = experiment_results(snapshot, declared), "replica"
+            # The cause names an inside address, and may quote what answered there.
+            problem = fleet if caller or fleet is None else _NO_FLEET
+        return {
+            "experiments": revealed(experiments, declared) if caller else experiments,
+            "scope": {"kind": kind, "problem": problem},
+        }
 
     def _listing(
         self, request: Request, caller: Principal | None, snapshot: Snapshot

@@ -188,13 +188,6 @@ def test_fewer_than_two_arms_have_nothing_to_compare(keys):
     assert "nothing to compare" in result(*(delta(key, [{}]) for key in keys)).analysis.conclusion
 
 
-def test_what_a_variant_changes_is_shown_only_on_request():
-    declared = {"exp": define_ab(variants={"a": {"instructions": "SECRET"}, "b": {}})}
-    snapshot = Snapshot(Plan({"exp": {"a": None, "b": None}}))
-    assert "SECRET" not in repr(experiment_results(snapshot, declared))
-    assert "SECRET" in repr(experiment_results(snapshot, declared, reveal=True))
-
-
 @pytest.mark.parametrize(
     ("name", "advice"),
     [("failureRat", "'failureRate'"), ("n", "'custom.n'"), ("zzz", "choose from turnsPerSession")],
