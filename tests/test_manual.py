@@ -31,7 +31,7 @@ def test_the_python_example_leads_from_enrollment_to_a_scraped_counter(tmp_path,
     example = examples("enrollment.md", "python")[0]
     subprocess.run([sys.executable, "-c", example], cwd=tmp_path, check=True)
     scrape = served.shows("turns_total", 1)
-    assert (scrape("cost_usd_total"), scrape("custom_total", name="weatherCalls")) == (0.004, 1)
+    assert (scrape("cost_usd_total"), scrape("custom_total")) == (0.004, 1)
 
 
 def test_the_python_experiment_is_valid(tmp_path):
