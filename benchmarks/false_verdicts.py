@@ -9,15 +9,16 @@ import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from exporter.analysis import verdicts
-from exporter.analysis.evidence import ArmSums, Design
+from exporter.analysis.evidence import ArmSums
 from exporter.core.counts import accumulate, add
 from exporter.core.moments import moments
-from exporter.experiments.definition import Options
+from exporter.results.tally import design_of
 
 LOOK_EVERY = 20
 SESSIONS_A_DAY = 500
-DESIGN = Design(alpha=Options().alpha, tuning_sessions=Options().tuning_sessions)
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,12 @@ class Scenario:
     sigma: float = 1  # of a turn's lognormal cost
     correlated: bool = False  # several turns over about a day, as hard or easy as their session
     failure_rate: float = 0.01
+    hang_rate: float = 0.002
     cost_factor: float = 1  # this and the next three apply to the treatment only
     more_failures: float = 0
-    hangs: float = 0
+    more_hangs: float = 0
     unpriced: float = 0
+    metrics: tuple[str, ...] = ()  # as in an experiment's definition
     watched: tuple[str, ...] = ()  # the metrics whose verdicts count; all, unless set
     sessions: int = 5000
 
@@ -46,18 +49,23 @@ NO_EFFECT = {
     "80/20-heavy": Scenario(0.2, sigma=2),
     "95/5-heavy": Scenario(0.05, sigma=2),
     "95/5-rare": Scenario(0.05, failure_rate=0.001),
+    "95/5-heavy-named": Scenario(0.05, sigma=2, correlated=True, metrics=COST[:1]),
     "ramp": Scenario(0.05, ramp_to=0.5, correlated=True),
+    "ramp-slight": Scenario(0.4, ramp_to=0.5, correlated=True),
 }
+# With steady costs, a biased comparison would win a verdict soonest.
 TRAPS = {
-    "hangs": Scenario(hangs=0.15, watched=COST),
-    "failures": Scenario(failure_rate=0.02, more_failures=0.1, watched=COST),
-    "unpriced": Scenario(unpriced=0.2, watched=COST),
+    "hangs": Scenario(sigma=0.3, more_hangs=0.15, watched=COST),
+    "failures": Scenario(sigma=0.3, failure_rate=0.02, more_failures=0.1, watched=COST),
+    "unpriced": Scenario(sigma=0.3, unpriced=0.2, watched=COST),
 }
 EFFECTS = {
     "cost+20%": Scenario(cost_factor=1.2, watched=COST[:1], sessions=10_000),
     "cost-20%": Scenario(cost_factor=0.8, watched=COST[:1], sessions=10_000),
     "cost+10%": Scenario(cost_factor=1.1, watched=COST[:1], sessions=40_000),
     "cost-10%": Scenario(cost_factor=0.9, watched=COST[:1], sessions=40_000),
+    "cost+20%-named": Scenario(cost_factor=1.2, metrics=COST[:1], sessions=10_000),
+    "cost+10%-named": Scenario(cost_factor=1.1, metrics=COST[:1], sessions=40_000),
 }
 SCENARIOS = NO_EFFECT | TRAPS | EFFECTS
 
@@ -65,6 +73,7 @@ SCENARIOS = NO_EFFECT | TRAPS | EFFECTS
 def first_verdict(scenario, seed):
     """How many sessions there were at the first verdict, or None if none came."""
     rng = random.Random(f"{seed} {scenario}")
+    design = replace(design_of(None), metrics=list(scenario.metrics) or None)
     ramp_at = rng.uniform(1, 5) * SESSIONS_A_DAY
     arms = {key: ArmSums({}, {}, Counter()) for key in ("control", "treatment")}
     due = defaultdict(list)
@@ -81,22 +90,22 @@ def first_verdict(scenario, seed):
         for arm, before, after in due.pop(number, ()):
             accumulate(arm.moments, before, -1)
             accumulate(arm.moments, after)
-        if (number + 1) % LOOK_EVERY == 0 and _has_verdict(arms, scenario.watched):
+        if (number + 1) % LOOK_EVERY == 0 and _has_verdict(design, arms, scenario.watched):
             return number + 1
     return None
 
 
-def _has_verdict(arms, watched):
+def _has_verdict(design, arms, watched):
     return any(
         comparison.verdict in ("higher", "lower")
-        for comparison in verdicts.analyse(DESIGN, arms).comparisons
+        for comparison in verdicts.analyse(design, arms).comparisons
         if not watched or comparison.measure.key in watched
     )
 
 
 def _session(scenario, is_treated, rng):
     """The session's counts after each turn, and how many sessions later that is."""
-    if is_treated and rng.random() < scenario.hangs:
+    if rng.random() < scenario.hang_rate + is_treated * scenario.more_hangs:
         yield 0, {"openTurns": 1}
         return
     hardness = rng.lognormvariate(0, 0.7) if scenario.correlated else 1

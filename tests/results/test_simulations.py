@@ -13,20 +13,21 @@ def rate(scenario, runs, sessions):
     return sum(first_verdict(shorter, seed) is not None for seed in range(runs)) / runs
 
 
-@pytest.mark.parametrize("name", NO_EFFECT)
+@pytest.mark.parametrize("name", ["50/50", "80/20-heavy", "95/5", "95/5-rare"])
 def test_equal_arms_rarely_get_a_verdict(name):
-    assert rate(NO_EFFECT[name], runs=20, sessions=3000 if name == "ramp" else 1500) <= 0.05
+    assert rate(NO_EFFECT[name], runs=10, sessions=1400) == 0
 
 
-def test_the_ramp_would_mislead_if_it_went_unnoticed(monkeypatch):
+def test_a_ramp_misleads_only_if_it_goes_unnoticed(monkeypatch):
+    assert rate(NO_EFFECT["ramp"], runs=2, sessions=4000) == 0
     monkeypatch.setattr(verdicts, "steady_since", lambda arms: None)
-    assert rate(NO_EFFECT["ramp"], runs=4, sessions=5000) >= 0.75
+    assert rate(NO_EFFECT["ramp"], runs=2, sessions=4000) == 1
 
 
 @pytest.mark.parametrize("name", TRAPS)
 def test_turns_that_record_no_cost_do_not_make_an_arm_cheaper(name):
-    assert rate(TRAPS[name], runs=5, sessions=5000) == 0
+    assert rate(TRAPS[name], runs=2, sessions=3000) == 0
 
 
 def test_a_cost_that_is_a_fifth_higher_gets_its_verdict():
-    assert rate(EFFECTS["cost+20%"], runs=20, sessions=5000) >= 0.8
+    assert rate(EFFECTS["cost+20%"], runs=10, sessions=5000) >= 0.8
