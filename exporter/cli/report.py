@@ -1,3 +1,4 @@
+import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from exporter.core.fold import Session
     from exporter.results.document import Results
     from exporter.status import Status
+
+_FLEET_SECONDS = 120
 
 
 @click.command()
@@ -54,11 +57,7 @@ def report(config: Path | None, form: str | None, sessions: bool, **flags: Any) 
             "nor a root; leave one out"
         )
     if (url := status.config.settings.prometheus) and not wants_logs:
-        from exporter.results.document import Results, revealed
-        from exporter.results.fleet import fleet_results
-
-        declared = status.config.declared
-        _print(Results(revealed(fleet_results(url, declared), declared.experiments), []), form)
+        _print(_from_fleet(url, status), form)
         return
     status.config.settings.require_root()
     if sessions:
@@ -71,11 +70,27 @@ def _is_typed(name: str) -> bool:
     return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
+def _from_fleet(url: str, status: "Status") -> "Results":
+    from exporter.results.document import Results, Scope, revealed
+    from exporter.results.fleet import fleet_results
+    from exporter.results.roster import Roster
+
+    declared = status.config.declared
+    experiments = fleet_results(Roster(url).reports(_FLEET_SECONDS), declared)
+    return Results(revealed(experiments, declared.experiments), Scope("fleet"), [])
+
+
 def _from_logs(status: "Status", with_sessions: bool) -> "Results":
     import heapq
 
     from exporter.pipeline.once import fold_once
-    from exporter.results.document import Results, experiment_results, revealed, session_result
+    from exporter.results.document import (
+        Results,
+        Scope,
+        experiment_results,
+        revealed,
+        session_result,
+    )
 
     newest: list[tuple[float, SessionKey, Session]] = []
 
@@ -87,6 +102,7 @@ def _from_logs(status: "Status", with_sessions: bool) -> "Results":
     declared = status.config.declared.experiments
     return Results(
         revealed(experiment_results(snapshot, declared), declared),
+        Scope("replica"),
         [session_result(k, s, snapshot.plan) for _, k, s in sorted(newest, reverse=True)],
     )
 
@@ -109,7 +125,10 @@ def _print(results: "Results", form: str | None) -> None:
         from exporter.results.layout import blocks
         from exporter.results.markup import markdown, terminal
 
-        click.echo((markdown if form == "markdown" else terminal)(blocks(results.experiments)))
+        content = blocks(results.experiments)
+        # With no terminal to ask, as in a pipe, each row stays on one line.
+        width = shutil.get_terminal_size((sys.maxsize, 0)).columns
+        click.echo(markdown(content) if form == "markdown" else terminal(content, width))
 
 
 def _stream_sessions(status: "Status", form: str | None) -> None:

@@ -38,7 +38,8 @@ def analysis_families(snapshot: Snapshot, config: Config, now: float) -> list[Fa
         if tally.name not in snapshot.plan.retired:
             for name, point in _points(tally, ledger, int(now // DAY)):
                 families[name].points.append(point)
-    who = {"ledger": ledger, "sidecar": _identity(config.settings)}
+    created = str(date_of(int(snapshot.created // DAY)))
+    who = {"ledger": ledger, "sidecar": _identity(config.settings), "created": created}
     help = "The time now. Its last value tells which ledger a replica had last, and when."
     heartbeat = Family(HEARTBEAT, "gauge", help, [Point(who, now)])
     return [*(family for family in families.values() if family.points), heartbeat]

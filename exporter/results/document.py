@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
@@ -58,8 +59,14 @@ class SessionResult(Struct, rename="camel"):
     abs: list[SessionArm]
 
 
+class Scope(Struct):
+    kind: Literal["replica", "fleet"]
+    problem: str | None = None  # why a fleet that was asked for is not shown
+
+
 class Results(Struct, rename="camel"):
     experiments: list[ExperimentResult]
+    scope: Scope
     sessions: list[SessionResult]
 
 

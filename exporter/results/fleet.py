@@ -1,46 +1,31 @@
 """A whole fleet's results: its replicas' tallies added up, and then analysed like any other."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from exporter.analysis.evidence import ArmSums, Design
-from exporter.analysis.periods import aligned
+from exporter.analysis.periods import aligned, day_of
 from exporter.core.snapshot import Snapshot
-from exporter.errors import UserError
 from exporter.experiments.folder import Declared
-from exporter.outputs.analysis_metrics import HEARTBEAT
 from exporter.results.document import ExperimentResult, FleetResult, experiment_result
-from exporter.results.prometheus_api import Prometheus
-from exporter.results.replica import find_replicas, read_replica
+from exporter.results.roster import Reports
 from exporter.results.tally import Tally, Totals, tallies
 
-_QUERIES_AT_ONCE = 4
 _RECENT_SECONDS = 600
 
 Key = TypeVar("Key")
 
 
-def fleet_results(url: str, declared: Declared, *, timeout: float = 30) -> list[ExperimentResult]:
+def fleet_results(reports: Reports, declared: Declared) -> list[ExperimentResult]:
     """An experiment that is not in `declared` is taken as the latest replica seen defines it."""
-    prometheus = Prometheus(url, timeout)
-    replicas = find_replicas(prometheus)
-    if not replicas:
-        raise UserError(
-            f"{prometheus.name} has no {HEARTBEAT} series; check that it scrapes the sidecars, "
-            "and that they are ready"
-        )
-    with ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
-        scrapes = list(pool.map(partial(read_replica, prometheus), replicas))
-
     plan, _ = declared.plan.numbered(())
     ours = {t.name: t for t in tallies(Snapshot(plan, epoch=plan.epoch), declared.experiments)}
     found: dict[tuple[str, str], list[Tally]] = {("", name): [] for name in ours}
-    for replica, scrape in zip(replicas, scrapes, strict=True):
+    latest = max(replica.seen for replica in reports.tallies)
+    for replica, scrape in reports.tallies.items():
         for tally in scrape:
-            if _is_used(tally) or replica.seen > replicas[0].seen - _RECENT_SECONDS:
+            if _is_used(tally) or replica.seen > latest - _RECENT_SECONDS:
                 found.setdefault((tally.agent, tally.name), []).append(tally)
     # Until an experiment has sessions, it is listed once, with no agent.
     with_agent = {name for agent, name in found if agent}
@@ -51,7 +36,9 @@ def fleet_results(url: str, declared: Declared, *, timeout: float = 30) -> list[
             model = ours.get(name) or parts[0]
             whole = _added(agent, model, parts)
             result = experiment_result(whole, declared.experiments.get(name))
-            result.fleet = FleetResult(len(parts), _notes(model, parts))
+            result.fleet = FleetResult(
+                len(parts), [*_gaps(reports, whole), *_misfits(model, parts)]
+            )
             results.append(result)
     return results
 
@@ -126,17 +113,27 @@ def _sum(parts: Iterable[Mapping[Key, int]]) -> Counter[Key]:
     return total
 
 
-def _notes(model: Tally, parts: Sequence[Tally]) -> list[str]:
-    notes = []
+def _gaps(reports: Reports, whole: Tally) -> Iterator[str]:
+    if count := len(reports.unreadable):
+        first = reports.unreadable[0]
+        yield f"Left out: {first}." + (f" Nor can {count - 1:,} more." if count > 1 else "")
+    starts = (first for arm in whole.sums.values() for first, _ in arm.assigned)
+    if (oldest := reports.forgotten_before) and any(day < day_of(oldest) for day in starts):
+        yield (
+            f"Prometheus holds nothing before {oldest}, so a replica that stopped earlier is left "
+            "out. Give Prometheus a retention longer than the experiment."
+        )
+
+
+def _misfits(model: Tally, parts: Sequence[Tally]) -> Iterator[str]:
     if others := sum(not _fits(part, model.design) for part in parts):
-        notes.append(
+        yield (
             f"The analysis leaves out {others} of {len(parts)} replicas, which last reported under "
             "another `since` or `until`. Give the running ones the same config."
         )
     for name, fingerprint in model.rules.items():
         if others := sum(part.rules.get(name) != fingerprint for part in parts):
-            notes.append(
+            yield (
                 f"The metric {name} leaves out {others} of {len(parts)} replicas, which last "
                 "reported under another rule or none. Give the running ones the same config."
             )
-    return notes

@@ -8,11 +8,12 @@ from exporter.core.problems import Failed
 from exporter.errors import UserError
 from exporter.results.document import ExperimentResult
 from exporter.results.fleet import fleet_results
+from exporter.results.roster import Roster
 from exporter.status import Status
 
 _FRESH_SECONDS = 5
 _USABLE_SECONDS = 60  # while another thread asks again
-_TIMEOUT_SECONDS = 5
+_TIMEOUT_SECONDS = 10
 
 
 class _Answer(NamedTuple):
@@ -25,6 +26,7 @@ class FleetCache:
     def __init__(self, status: Status) -> None:
         self._status = status
         self._asking = threading.Lock()
+        self._roster: Roster | None = None
         self._answer: _Answer | None = None
 
     def results(self, url: str) -> list[ExperimentResult] | str:
@@ -46,9 +48,11 @@ class FleetCache:
 
     def _ask(self, url: str) -> list[ExperimentResult] | str:
         config = self._status.config
+        if self._roster is None or self._roster.url != url:
+            self._roster = Roster(url, self._status.clock)
         outcome: list[ExperimentResult] | str
         try:
-            outcome = fleet_results(url, config.declared, timeout=_TIMEOUT_SECONDS)
+            outcome = fleet_results(self._roster.reports(_TIMEOUT_SECONDS), config.declared)
         except UserError as error:
             outcome = str(error)
             self._status.report(Failed.request, f"showing this replica, not the fleet: {error}")

@@ -44,7 +44,8 @@ def blocks(experiments: Sequence[ExperimentResult]) -> Iterator[Block]:
 def _arms(experiment: ExperimentResult) -> Table:
     def row(variant: VariantResult, arm: AnalysedArm) -> list[str]:
         metrics, shares = variant.metrics, (arm.observed_share, arm.declared_share)
-        counts = metrics.turns, metrics.turn_failures, metrics.tool_calls, metrics.tool_errors
+        failed = metrics.turn_failures - metrics.turn_cancellations  # as in the failure rate
+        counts = metrics.turns, failed, metrics.tool_calls, metrics.tool_errors
         return [
             f"{variant.key} ({variant.label})" if variant.label else variant.key,
             f"{variant.sessions:,}",
@@ -65,6 +66,8 @@ def _scope(experiment: ExperimentResult) -> str:
     scope += f" until {analysis.until}" if analysis.until else ""
     scope += f". Skipped: {experiment.skipped:,}."
     scope += f" Replicas: {experiment.fleet.replicas:,}." if experiment.fleet else ""
+    if analysis.since or analysis.until:
+        scope += " Shares are of the sessions analysed, and totals of all."
     return f"{scope} Chance of any false verdict: at most {analysis.alpha * 100:g}%."
 
 

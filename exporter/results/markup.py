@@ -3,29 +3,53 @@
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from exporter.results.layout import Block, Heading, Sentence, Table
 from exporter.results.text import printable
 
-_WIDTH = 100
+_PROSE = 100  # longer lines are hard to read, however wide the terminal
 # What starts markup, a formula, a mention or a link. No paragraph begins with a name.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#$@]|:(?=//)|(?<=www)\.")
 
 
-def terminal(blocks: Iterable[Block]) -> str:
+def terminal(blocks: Iterable[Block], width: int) -> str:
     def show(block: Block) -> str:
         match block:
             case Heading(text):
-                return f"{printable(text)}\n{'=' * min(_width(printable(text)), _WIDTH)}"
+                return f"{printable(text)}\n{'=' * min(_width(printable(text)), width)}"
             case Sentence(text):
-                return textwrap.fill(printable(text), _WIDTH, break_on_hyphens=False)
+                return textwrap.fill(printable(text), min(width, _PROSE), break_on_hyphens=False)
             case Table(rows, numeric):
-                header, *body = _padded([list(map(printable, row)) for row in rows], numeric)
-                rule = ["-" * _width(cell) for cell in header]
-                return "\n".join("  ".join(row).rstrip() for row in (header, rule, *body))
+                cells = [list(map(printable, row)) for row in rows]
+                for lines in (_grid(cells, numeric), _stacked(cells, numeric)):
+                    if max(map(_width, lines)) <= width:
+                        return "\n".join(lines)
+                return "\n".join(_records(cells))
 
     return "\n\n".join(map(show, blocks))
+
+
+def _grid(rows: list[list[str]], numeric: range) -> list[str]:
+    header, *body = _padded(rows, numeric)
+    rule = ["-" * _width(cell) for cell in header]
+    return ["  ".join(row).rstrip() for row in (header, rule, *body)]
+
+
+def _stacked(rows: list[list[str]], numeric: range) -> list[str]:
+    """Narrower: each row's first cell has a line of its own."""
+    header, rule, *body = _grid([["", *row[1:]] for row in rows], numeric)
+    pairs = zip((row[0] for row in rows[1:]), body, strict=True)
+    return [header, rule, *chain.from_iterable(pairs)]
+
+
+def _records(rows: list[list[str]]) -> Iterator[str]:
+    """Narrowest: a line for each cell."""
+    (_, *names), *body = rows
+    for first, *cells in body:
+        yield first
+        yield from (f"  {name}: {cell}" for name, cell in zip(names, cells, strict=True))
 
 
 def markdown(blocks: Iterable[Block]) -> str:

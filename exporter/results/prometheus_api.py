@@ -1,10 +1,11 @@
 """Asks a Prometheus, or anything that has its query API."""
 
 import base64
+import re
 import time
 from http.client import HTTPException, InvalidURL
 from urllib.error import HTTPError
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 from urllib.request import Request, urlopen
 
 from msgspec import DecodeError, Struct, json
@@ -52,6 +53,7 @@ class Prometheus:
         self.name = f"{parts.scheme}://{host}{parts.path.rstrip('/')}"
         self._login = base64.b64encode(unquote(login).encode()).decode()
         self._parameters = parts.query
+        self.selector = _selector(parts.fragment)
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
 
@@ -81,6 +83,15 @@ class Prometheus:
         if isinstance(error, InvalidURL | UnicodeError):
             return "the URL holds a space or another character that must be percent-encoded"
         return f"the answer is not Prometheus's; give its base URL, {_EXAMPLE}"
+
+
+def _selector(fragment: str) -> str:
+    """`#namespace=prod&job=agent` picks one fleet of those that a Prometheus holds."""
+    labels = parse_qsl(fragment, keep_blank_values=True)
+    if not all(value and re.fullmatch(r"[a-zA-Z_]\w*", name, re.ASCII) for name, value in labels):
+        raise UserError("prometheus: a # must be followed by labels, such as #namespace=prod&job=a")
+    matchers = ",".join(f"{name}={json.encode(value).decode()}" for name, value in labels)
+    return matchers and f"{{{matchers}}}"
 
 
 def _advice(error: HTTPError) -> str:

@@ -1,4 +1,4 @@
-"""Finds a fleet's replicas in Prometheus, and reads each one's last scrape back into tallies.
+"""Reads a replica's last scrape from Prometheus, back into tallies.
 
 One whole scrape is read, not the last value of each series, so nothing is picked up from a former
 window, rule, label or address.
@@ -15,14 +15,11 @@ from exporter.analysis.measures import CUSTOM_TERMS
 from exporter.analysis.periods import day_of
 from exporter.core.metrics import METRICS, TOOL_ERROR
 from exporter.core.moments import TERMS
-from exporter.core.snapshot import MAX_DAYS
-from exporter.errors import UserError
 from exporter.outputs.analysis_metrics import GAUGES, HEARTBEAT
-from exporter.outputs.arm_metrics import LIVE, PREFIX
+from exporter.outputs.arm_metrics import PREFIX
 from exporter.results.prometheus_api import Prometheus
 from exporter.results.tally import Tally, Totals
 
-_PLACES = ("cluster", "namespace", "job")  # a pod's name is unique only within these
 _CLOCK_SKEW = 3600
 _NAMES = (
     *GAUGES,
@@ -38,18 +35,8 @@ class Replica(NamedTuple):
     ledger: str
 
 
-def find_replicas(prometheus: Prometheus) -> list[Replica]:
-    """Each replica with its newest ledger, the latest seen first."""
-    beats = prometheus.query(f"last_over_time({HEARTBEAT}[{MAX_DAYS}d])")
-    replicas, known = [], set[object]()
-    for beat in sorted(beats, key=lambda beat: float(beat.value[1]), reverse=True):
-        name, ledger = beat.metric.get("sidecar", ""), beat.metric.get("ledger", "")
-        # A ledger can also outlive a hostname, so either one marks a replica as known.
-        marks = {(name, *map(beat.metric.get, _PLACES)), ledger.removesuffix(LIVE)}
-        if not marks & known:
-            replicas.append(Replica(float(beat.value[1]), name, ledger))
-        known |= marks
-    return replicas
+class Unreadable(Exception):
+    """Prometheus answered, but not with a whole scrape."""
 
 
 def read_replica(prometheus: Prometheus, replica: Replica) -> list[Tally]:
@@ -68,9 +55,9 @@ def read_replica(prometheus: Prometheus, replica: Replica) -> list[Tally]:
                 experiments[key].add(labels, float(value))
         try:
             return [_tally(*key, values) for key, values in experiments.items()]
-        except LookupError:
+        except (LookupError, ValueError):
             problem = f"series are missing; keep all that start with {PREFIX}, with their labels"
-    raise UserError(f"cannot read replica {replica.name!r} from {prometheus.name}: {problem}")
+    raise Unreadable(problem)
 
 
 class _Values:

@@ -1,6 +1,7 @@
 """Flat rows for a spreadsheet or a notebook: one for each comparison, or for each session."""
 
 import csv
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TextIO
@@ -23,6 +24,8 @@ COMPARISON_COLUMNS = (
     *("controlSessions", "variantSessions", "controlMean", "variantMean"),
     *("difference", "intervalLow", "intervalHigh", "lift", "verdict", "reason", "remedy"),
 )
+# Where the list separator is a semicolon, a spreadsheet also starts a cell after each of those.
+_FORMULA = re.compile(r'(?:^|(?<=;))(?=[ "]*[-=+@])')
 
 
 def csv_writer(file: TextIO, columns: Sequence[str]) -> Callable[[Row], object]:
@@ -36,8 +39,7 @@ def _inert(value: object) -> object:
     """A spreadsheet runs text that looks like a formula, unless it starts with a quote."""
     if not isinstance(value, str):
         return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return _FORMULA.sub("'", printable(value))
 
 
 def comparison_rows(experiments: Iterable[ExperimentResult]) -> Iterator[Row]:

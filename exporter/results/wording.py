@@ -16,7 +16,8 @@ _WHY_AND_REMEDY = {
     ),
     Reason.shares_moved: (
         "The arms' shares changed along the way, so one arm's sessions are older.",
-        "Set `since: {since}`. To ramp up, lower `holdout` and leave the weights alone.",
+        "Set `since: {since}`, or end the experiment with an `until` before the change. "
+        "To ramp up, lower `holdout` and leave the weights alone.",
     ),
     Reason.sample_ratio_mismatch: (
         "The sessions are not split as the weights declare, so some may be missing.",

@@ -7,7 +7,7 @@ from exporter.core.problems import Dropped
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
 from exporter.ledger.listing import Selection, newest_sessions
-from exporter.results.document import experiment_results, revealed, session_result
+from exporter.results.document import Scope, experiment_results, revealed, session_result
 from exporter.results.fleet_cache import FleetCache
 from exporter.status import Status
 from exporter.web.access import Principal
@@ -41,15 +41,13 @@ class ResultsRoute:
         declared, url = config.declared.experiments, config.settings.prometheus
         fleet = self._fleet.results(url) if url else None
         if isinstance(fleet, list):
-            experiments, kind, problem = fleet, "fleet", None
+            experiments, scope = fleet, Scope("fleet")
         else:
-            experiments, kind = experiment_results(snapshot, declared), "replica"
             # The cause names an inside address, and may quote what answered there.
             problem = fleet if caller or fleet is None else _NO_FLEET
-        return {
-            "experiments": revealed(experiments, declared) if caller else experiments,
-            "scope": {"kind": kind, "problem": problem},
-        }
+            experiments, scope = experiment_results(snapshot, declared), Scope("replica", problem)
+        shown = revealed(experiments, declared) if caller else experiments
+        return {"experiments": shown, "scope": scope}
 
     def _listing(
         self, request: Request, caller: Principal | None, snapshot: Snapshot

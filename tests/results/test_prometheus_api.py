@@ -6,17 +6,15 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from exporter.errors import UserError
-from exporter.experiments.folder import Declared
-from exporter.results.fleet import fleet_results
 from exporter.results.prometheus_api import Series
-from exporter.results.replica import find_replicas
+from exporter.results.roster import Roster, newest_ledgers
 
 EMPTY = b'{"data": {"result": []}}'
 
 
-def complaint(url, **options):
+def complaint(url, timeout=30):
     with pytest.raises(UserError) as caught:
-        fleet_results(url, Declared(), **options)
+        Roster(url).reports(timeout)
     assert "SECRET" not in str(caught.value)
     return str(caught.value)
 
@@ -64,6 +62,11 @@ def test_a_malformed_url_is_not_repeated(url):
     assert "must be an http or https URL" in complaint(url)
 
 
+@pytest.mark.parametrize("labels", ["prod", "job=", "job}=a"])
+def test_what_follows_a_hash_must_be_labels(labels):
+    assert "must be followed by labels" in complaint(f"http://127.0.0.1:1#{labels}")
+
+
 def test_a_closed_port_and_a_silent_one_are_told_apart():
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
@@ -74,17 +77,12 @@ def test_a_closed_port_and_a_silent_one_are_told_apart():
 
 
 def test_a_replica_is_known_by_its_ledger_or_by_its_name_in_its_namespace():
-    class Heartbeats:
-        def query(self, expression):
-            beats = [
-                ("old-host", "prod", "first"),
-                ("new-host", "prod", "first-live"),
-                ("new-host", "prod", "rebuilt"),
-                ("new-host", "other", "namesake"),
-            ]
-            keys = "sidecar", "namespace", "ledger"
-            return [
-                Series(dict(zip(keys, b, strict=True)), (0, str(n))) for n, b in enumerate(beats)
-            ]
-
-    assert [replica.ledger for replica in find_replicas(Heartbeats())] == ["namesake", "rebuilt"]
+    beats = [
+        ("old-host", "prod", "first"),
+        ("new-host", "prod", "first-live"),
+        ("new-host", "prod", "rebuilt"),
+        ("new-host", "other", "namesake"),
+    ]
+    keys = "sidecar", "namespace", "ledger"
+    series = (Series(dict(zip(keys, b, strict=True)), (0, str(n))) for n, b in enumerate(beats))
+    assert [replica.ledger for replica in newest_ledgers(series)] == ["namesake", "rebuilt"]

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import statistics
 
 import pytest
@@ -8,14 +9,14 @@ from click.testing import CliRunner
 from pytest import approx
 
 from exporter.cli import main
-from exporter.demo import CONFIG
-from exporter.demo.agent import write_history
+from tests.results.fleets import EXPERIMENT, SESSIONS, write_session
+from tests.support.rig import Folders
 
 HOSTILE = "=SUM(A1)|<script>\x1b[2J\n[x](http://y)"
 
 
-def report(root, *flags):
-    return CliRunner().invoke(main, ["report", "--state-root", *map(str, (root, *flags))])
+def report(root, *flags, **env):
+    return CliRunner().invoke(main, ["report", "--state-root", *map(str, (root, *flags))], env=env)
 
 
 def rows(outcome):
@@ -24,10 +25,12 @@ def rows(outcome):
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    root = tmp_path_factory.mktemp("demo")
-    write_history(root, CONFIG, 3000, 1)
-    return lambda *flags: report(root, "--config", CONFIG, *flags)
+def ordinary(tmp_path_factory):
+    folders = Folders(tmp_path_factory.mktemp("ordinary"))
+    folders.declare(EXPERIMENT)
+    for number in range(SESSIONS):
+        write_session(folders, number, day=0)
+    return lambda *flags, **env: report(folders.root, "--config", folders.config, *flags, **env)
 
 
 @pytest.fixture
@@ -37,32 +40,35 @@ def hostile(rig):
     return lambda *flags: report(rig.root, *flags)
 
 
-def test_the_demo_has_one_clear_result_and_one_experiment_with_none(demo):
-    verdicts = {
-        experiment["name"]: {c["verdict"] for c in experiment["analysis"]["comparisons"]}
-        for experiment in json.loads(demo("--format", "json").stdout)["experiments"]
-    }
-    assert verdicts == {"concise-weather": {"lower", "undecided"}, "search-provider": {"undecided"}}
-
-
-def test_every_format_shows_the_same_comparison(demo):
-    analysis = json.loads(demo("--format", "json").stdout)["experiments"][0]["analysis"]
-    comparison = analysis["comparisons"][7]
-    row = rows(demo("--format", "csv"))[7]
-    assert row["metric"] == comparison["metric"] == "outputTokensPerCompletedTurn"
+def test_every_format_shows_the_same_comparison(ordinary):
+    analysis = json.loads(ordinary("--format", "json").stdout)["experiments"][0]["analysis"]
+    comparison, row = analysis["comparisons"][2], rows(ordinary("--format", "csv"))[2]
+    assert (row["metric"], row["verdict"]) == ("costUsdPerSession", "higher")
     assert [float(row["intervalLow"]), float(row["intervalHigh"])] == comparison["interval"]
     for form in ("table", "markdown"):
-        text = " ".join(demo("--format", form).stdout.split())
+        text = " ".join(ordinary("--format", form).stdout.replace("\\", "").split())
         assert analysis["conclusion"] in text
         assert comparison["text"]["interval"] in text
 
 
-def test_the_session_rows_give_the_means_of_the_analysis(demo):
-    sessions = rows(demo("--sessions"))
-    assert len(sessions) == 2 * 3000
-    arm = json.loads(demo("--format", "json").stdout)["experiments"][0]["analysis"]["arms"][1]
-    own = [row for row in sessions if row["variant"] == "treatment" and row["analysed"] == "True"]
-    for column, metric in (("costUsd", "costUsdPerSession"), ("custom.weatherCalls",) * 2):
+def test_a_narrow_terminal_loses_no_figure(ordinary):
+    def figures(text):
+        return sorted(re.findall(r"\S*\d\S*|undecided|higher|withheld", text))
+
+    wide = ordinary(COLUMNS="200").stdout
+    assert re.search(r"Cost per session .* higher\n", wide)
+    for columns in (80, 45):
+        text = ordinary(COLUMNS=str(columns)).stdout
+        assert max(map(len, text.splitlines())) <= columns
+        assert figures(text) == figures(wide)
+
+
+def test_the_session_rows_give_the_means_of_the_analysis(ordinary):
+    sessions = rows(ordinary("--sessions"))
+    assert len(sessions) == 2 * SESSIONS
+    arm = json.loads(ordinary("--format", "json").stdout)["experiments"][0]["analysis"]["arms"][1]
+    own = [row for row in sessions if row["variant"] == "b"]
+    for column, metric in (("costUsd", "costUsdPerSession"), ("custom.score",) * 2):
         assert statistics.fmean(float(row[column]) for row in own) == approx(arm["means"][metric])
 
 
@@ -94,6 +100,11 @@ def test_names_are_no_formulas_in_csv(hostile, flags):
     for row in rows(hostile(*flags)):
         assert row["experiment"].startswith("'=SUM")
         assert not row.get("sessionId", "").startswith("-")
+
+
+def test_a_semicolon_starts_no_formula_either(rig):
+    rig.log().start({"exp": 'a;=1;"+2;b'})
+    assert rows(report(rig.root, "--sessions"))[0]["variant"] == """a;'=1;'"+2;b"""
 
 
 def test_tool_errors_are_listed_by_tool(hostile):

@@ -19,7 +19,7 @@ class Served:
         self.asked = 0
         self.answer = lambda: None
 
-    def fleet_results(self, url, declared, timeout):
+    def fleet_results(self, reports, declared):
         self.asked += 1
         self.answer()
         (own,) = experiment_results(self._rig.status.snapshot, declared.experiments)
@@ -34,6 +34,7 @@ class Served:
 def served(rig, monkeypatch):
     monkeypatch.setenv("AB_EXPORTER_TOKEN", "operator")
     served = Served(rig)
+    monkeypatch.setattr(fleet_cache.Roster, "reports", lambda self, timeout: None)
     monkeypatch.setattr(fleet_cache, "fleet_results", served.fleet_results)
     return served
 
