@@ -39,8 +39,8 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     since: date | None = None
     until: date | None = None
     metrics: list[str] | None = None  # those that get a verdict; all of them, unless set
-    alpha: Annotated[float, Meta(gt=0, le=0.5)] = 0.05
-    tuning_sessions: Annotated[int, Meta(ge=1)] = 5000
+    alpha: Annotated[float, Meta(ge=1e-6, le=0.5)] = 0.05
+    tuning_sessions: Annotated[int, Meta(ge=1, le=10**9)] = 5000
 
 
 class Experiment(Options, frozen=True, kw_only=True):
@@ -82,6 +82,8 @@ def parse_experiment(definition: object) -> Experiment:
     for key in fields:
         if key not in (known := Experiment.__struct_fields__):
             raise ConfigError(f"unknown setting{suggestion(key, known)}", key)
+    for key in ("since", "until"):
+        _check_day(fields.get(key), key)
     variants = convert_each(fields.pop("variants", None), _parse_variant, "variants")
     derive = convert_each(fields.pop("derive", None), Derive.parse, "derive")
     split, on_sample = fields.pop("split", None), fields.pop("on_sample", None)
@@ -92,6 +94,14 @@ def parse_experiment(definition: object) -> Experiment:
         on_sample=on_sample,
         **structs.asdict(convert(fields, Options)),
     )
+
+
+def _check_day(value: object, key: str) -> None:
+    try:
+        if value is not None:
+            convert(value, date)
+    except ConfigError:
+        raise ConfigError("must be a day in UTC with no time, such as 2026-03-02", key) from None
 
 
 def _parse_variant(definition: object, key: str) -> Variant:

@@ -75,11 +75,11 @@ def _oldest_day(arms: Iterable[Arm]) -> int:
 
 
 def _sums(arm: Arm, design: Design, rules: list[Rule], oldest: int) -> ArmSums:
-    window, days, assigned = design.days, {}, Counter[Period]()
+    window, days, assigned = design.days, {}, dict[Period, int]()
     for day, sums in arm.days.items():
         if (moved := day if day > oldest else oldest) in window:
             days[day] = sums
-            assigned[moved, 1] += sums.get("sessions", 0)
+            assigned[moved, 1] = assigned.get((moved, 1), 0) + sums.get("sessions", 0)
     total = _total(arm.key, days)
     custom = {
         rule.name: dict(zip(CUSTOM_TERMS, (total[key] for key in rule_terms(rule)), strict=True))

@@ -195,3 +195,16 @@ def test_fewer_than_two_arms_have_nothing_to_compare(keys):
 def test_an_unknown_metric_gets_advice(name, advice):
     with pytest.raises(UserError, match=advice):
         define_ab(variants={"a": {}, "b": {}}, derive={"n": {"event": "e"}}, metrics=[name])
+
+
+@pytest.mark.parametrize(
+    ("option", "advice"),
+    [
+        ({"alpha": 1e-320}, "alpha"),
+        ({"tuning_sessions": 10**400}, "tuning_sessions"),
+        ({"since": "2026-03-02T10:00:00Z"}, "since: must be a day"),
+    ],
+)
+def test_an_option_that_the_analysis_cannot_use_is_refused(option, advice):
+    with pytest.raises(UserError, match=advice):
+        define_ab(variants={"a": {}, "b": {}}, **option)
