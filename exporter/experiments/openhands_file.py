@@ -10,7 +10,7 @@ from exporter.errors import UserError
 from exporter.experiments.definition import Experiment, Options, Plugin, Variant, check_name
 from exporter.experiments.derive import Derive
 from exporter.experiments.splits import split_by_session_hash
-from exporter.experiments.validation import ConfigError, convert, convert_each
+from exporter.experiments.validation import ConfigError, convert, convert_each, suggestion
 
 MAX_VARIANTS = 10
 _Profile = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
@@ -24,6 +24,9 @@ class _Request(Struct):
     plugins: Any = None
     model: _Profile | None = None  # for the variants that name none
     derive: Any = None
+
+
+_KEYS = _OUR_KEYS | set(_Request.__struct_fields__)
 
 
 class _Variant(Struct, forbid_unknown_fields=True):
@@ -51,6 +54,12 @@ def parse_automation(path: Path, content: bytes) -> Experiment:
 
 def _experiment(document: Any) -> Experiment:
     request: _Request = convert(document, _Request)
+    # OpenHands gains keys with each release, so only a near miss of one that we use is an error.
+    for key in sorted(document.keys() - _KEYS - {"name"}):
+        if key in Experiment.__struct_fields__:
+            raise ConfigError("has no place in an automation; use YAML or Python", key)
+        if hint := suggestion(key, _KEYS):
+            raise ConfigError(f"unknown setting{hint}", key)
     if request.variants is None:
         raise ConfigError("needs `variants` and `experiment_id`; `plugins` alone is no A/B test")
     if request.plugins is not None:

@@ -72,6 +72,9 @@ class Folder:
             error.filename = f"{EVENTS}/{name}"
             raise
 
+    def events_status(self) -> os.stat_result:
+        return os.fstat(self._events_folder())
+
     def event_status(self, name: str) -> os.stat_result:
         return os.lstat(name, dir_fd=self._events_folder())
 

@@ -1,5 +1,6 @@
 """Tells what a fork was made with from its own work."""
 
+import os
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -11,13 +12,14 @@ from exporter.sources.openhands.usage import Totals, Usage
 class Fork:
     """Its source is the best witness. Where that is gone, times decide."""
 
-    def __init__(self, folder: Folder, source: str, made_at: datetime, *, is_live: bool) -> None:
+    def __init__(self, folder: Folder, source: str, made_at: datetime) -> None:
+        self.source_status: os.stat_result | None = None
         self._made_at = made_at.timestamp()
-        self._is_live = is_live
         self._source_events: set[str] = set()
         self._source_usage: Usage | None = None
         with suppress(OSError), folder.sibling(source) as other:
             self._source_events = {_event_id(name) for _, name in other.events()}
+            self.source_status = other.events_status() if self._source_events else None
             if (file := other.file(STATE)) and (state := decode_state(file.content or b"")):
                 self._source_usage = Usage(state)
         # The server writes the copies before it dates the fork. Later times are a backup tool's.
@@ -25,13 +27,12 @@ class Fork:
             folder.event_status(name).st_mtime <= self._made_at for _, name in folder.events()[:1]
         )
 
-    def is_copy(self, name: str, at: datetime | None, written: float) -> bool:
-        if _event_id(name) in self._source_events:
-            return True
+    def source_has(self, name: str) -> bool:
+        return _event_id(name) in self._source_events
+
+    def is_later_than(self, at: datetime | None, written: float) -> bool:
         if self._has_own_times:
-            return not self._source_events and written <= self._made_at
-        if self._source_events and not self._is_live:  # live, more of the source may be on its way
-            return False
+            return written <= self._made_at
         return at is None or at.replace(tzinfo=UTC).timestamp() <= self._made_at
 
     def inherited(self, usage: Usage, last_copied: int) -> Totals:

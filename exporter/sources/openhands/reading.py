@@ -37,13 +37,16 @@ class Cursor(Struct, array_like=True, gc=False):
 class Reader:
     """It updates `cursor` as it goes."""
 
-    def __init__(self, folder: Folder, cursor: Cursor, until: int, now: float) -> None:
+    def __init__(
+        self, folder: Folder, cursor: Cursor, rules: Rules, until: int, now: float
+    ) -> None:
         self.problems = Problems()
         self.events_read = 0
         self.has_more = False
         self.is_waiting = False  # for time to pass, or for a change that no stamp shows
         self._folder = folder
         self._cursor = cursor
+        self._rules = rules
         self._until = until
         self._now = now
         self._told, cursor.told = cursor.told, []
@@ -55,9 +58,9 @@ class Reader:
         self._translator = Translator(cursor.memory, self._usage, self._bad_field)
         self._fork = None
         if source := self._meta.forked_from_conversation_id:
-            self._fork = Fork(folder, str(source), self._created, is_live=until == LIVE)
+            self._fork = Fork(folder, str(source), self._created)
 
-    def read(self, rules: Rules, budget: int) -> list[Fact]:
+    def read(self, budget: int) -> list[Fact]:
         cursor, names = self._cursor, self._names
         if cursor.position and not (
             cursor.position <= len(names) and mark(names[cursor.position - 1][1]) == cursor.last
@@ -67,7 +70,7 @@ class Reader:
             cursor.position = cursor.memory.response = 0
         end = min(self._until, len(names))
         budget += self._folder.bytes_read
-        while cursor.position < end and self._take_next(rules):
+        while cursor.position < end and self._take_next():
             budget -= _FILE_OVERHEAD
             if self._folder.bytes_read >= budget:
                 self.has_more = cursor.position < end
@@ -91,7 +94,7 @@ class Reader:
             if created := records.parse_time(meta.created_at):
                 return meta, created.replace(tzinfo=UTC)
             return meta, in_utc(None, file.status.st_mtime)
-        if self._may_wait(file.status if file else self._folder.status()):
+        if self._until == LIVE and self._is_new(file.status if file else self._folder.status()):
             raise FileNotFoundError
         if file:
             raise OSError(errno.EINVAL, "it is damaged, or larger than max_line_bytes", META)
@@ -115,16 +118,14 @@ class Reader:
         if state is not None:
             if not usage.is_sound:
                 self._tell(Dropped.bad_field, "a number of tokens, or a cost")
-        elif self._may_wait(file.status if file else self._folder.status()):
-            self.is_waiting = True
-        elif file and file.content is not None and self._until < END and self._is_new(file.status):
-            # To go on would leave the usage so far out of the history.
-            raise OSError(errno.EAGAIN, "it is being written", STATE)
-        elif file or self._names:
-            self._tell(Dropped.bad_file if file else Dropped.missing_file, "it holds the usage")
+        elif file:
+            if file.content is None or not self._waits_for(file.status):
+                self._tell(Dropped.bad_file, "it holds the usage")
+        elif self._names and not self._waits_for(self._folder.status()):
+            self._tell(Dropped.missing_file, "it holds the usage")
         return usage
 
-    def _take_next(self, rules: Rules) -> bool:
+    def _take_next(self) -> bool:
         """False if the next file has to be waited for."""
         cursor, names = self._cursor, self._names
         number, name = names[cursor.position]
@@ -133,8 +134,8 @@ class Reader:
         event = records.decode_record(content) if content else None
         is_cut_short = event is None and content is not None
         missing = number - (names[cursor.position - 1][0] + 1 if cursor.position else 0)
-        if (is_cut_short or missing > 0) and self._may_wait(status):
-            self.is_waiting = True
+        # A copy fills a folder in any order, so a gap may close while files are still coming.
+        if missing > 0 and self._waits_for(self._folder.events_status()):
             return False
         if is_cut_short and cursor.position == len(names) - 1:
             # Only a later file shows that the server has given up on this one.
@@ -143,41 +144,60 @@ class Reader:
             else:
                 self._tell(Dropped.bad_file)
             return False
+        if is_cut_short and self._waits_for(status):
+            return False
+        at = records.parse_time(event.timestamp) if event else None
+        if (is_copy := bool(event) and self._is_copy(name, at, status.st_mtime)) is None:
+            return False
+
         if missing > 0:
             self._report(Dropped.missing_file, f"the {missing:,} before this one")
         if event and content:
-            self._take(event, content, number, name, status.st_mtime, rules)
+            self.events_read += 1
+            if is_copy:
+                cursor.last_copied = mark(event.llm_response_id) or cursor.last_copied
+            elif not cursor.former or (at and at > cursor.memory.latest):
+                self._count(event, content, number, at, status.st_mtime)
+            note(cursor.memory, event, at)
         elif self._fault(Dropped.bad_file) not in self._told:
             self._report(Dropped.bad_file)
         cursor.position, cursor.last = cursor.position + 1, mark(name)
+        if cursor.last == cursor.former:  # the same files after all, so no time need decide
+            cursor.former = 0
         return True
 
-    def _take(
+    def _is_copy(self, name: str, at: datetime | None, written: float) -> bool | None:
+        """None while the fork's source, which may itself be arriving, has to be waited for."""
+        fork = self._fork
+        if fork is None or self._cursor.is_past_copies:
+            return False
+        if fork.source_has(name):
+            return True
+        if not fork.is_later_than(at, written):
+            return False
+        if fork.source_status is None:
+            return True
+        return None if self._waits_for(fork.source_status) else False
+
+    def _count(
         self,
         event: records.Record,
         content: bytes,
         number: int,
-        name: str,
+        at: datetime | None,
         written: float,
-        rules: Rules,
     ) -> None:
-        cursor, memory, at = self._cursor, self._cursor.memory, records.parse_time(event.timestamp)
-        self.events_read += 1
-        if self._fork and not cursor.is_past_copies and self._fork.is_copy(name, at, written):
-            cursor.last_copied = mark(event.llm_response_id) or cursor.last_copied
-        elif not cursor.former or (at and at > memory.latest):
-            cursor.is_past_copies = True
-            self._leave_copies()
-            if cursor.former:
-                self._resume()
-            if rules.want(event.kind):
-                fields = records.decode_fields(content) or {}
-                session_id = os.path.basename(self._folder.path)
-                whole = Event(event.kind, fields, session_id, None, number, in_utc(at, written))
-                for failure in rules.apply(whole, self._translator.counts):
-                    self._report(Failed.derive, failure)
-            self._translator.take(event, at, written)
-        note(memory, event, at)
+        self._cursor.is_past_copies = True
+        self._leave_copies()
+        if self._cursor.former:
+            self._resume()
+        if self._rules.want(event.kind):
+            fields = records.decode_fields(content) or {}
+            session_id = os.path.basename(self._folder.path)
+            whole = Event(event.kind, fields, session_id, None, number, in_utc(at, written))
+            for failure in self._rules.apply(whole, self._translator.counts):
+                self._report(Failed.derive, failure)
+        self._translator.take(event, at, written)
 
     def _leave_copies(self) -> None:
         """Sets a fork's inherited usage aside, before any usage is counted."""
@@ -196,8 +216,14 @@ class Reader:
     def _is_new(self, status: os.stat_result) -> bool:
         return abs(self._now - status.st_ctime) < PATIENCE  # no copy can backdate this time
 
-    def _may_wait(self, status: os.stat_result) -> bool:
-        return self._until == LIVE and self._is_new(status)
+    def _waits_for(self, status: os.stat_result) -> bool:
+        """True while what is amiss may yet be mended, and a later reading would see that."""
+        if self._until == END or not self._is_new(status):
+            return False
+        if self._until != LIVE:  # to stop short would turn the rest of the history into traffic
+            raise OSError(errno.EAGAIN, "the conversation is still being written", self._file)
+        self.is_waiting = True
+        return True
 
     def _bad_field(self, name: str) -> None:
         self._report(Dropped.bad_field, name)

@@ -56,8 +56,8 @@ class OpenHands:
         place = _decode_cursor(cursor) or Cursor()
         with self._open(key) as folder:
             stamp, modified = self._stamp(key, files.trusted_stamp)
-            reader = Reader(folder, place, until, self._clock())
-            facts = reader.read(rules, budget)
+            reader = Reader(folder, place, rules, until, self._clock())
+            facts = reader.read(budget)
         for kind, problem in reader.problems.items():  # only now, as a failed reading is repeated
             problems.add(kind, problem.first, problem.count)
         return Reading(
@@ -81,6 +81,8 @@ class OpenHands:
         )
 
     def _open(self, key: SessionKey) -> Folder:
+        if key.agent:  # only an enrollment can name one, and it would count the conversation twice
+            raise ValueError("an OpenHands conversation has no `agent`; leave it out")
         _ignore_housekeeping(key.id)
         if FOLDER_NAME.fullmatch(key.id):
             return Folder(self.root, key.id, self._max_bytes)

@@ -59,11 +59,11 @@ class Translator:
             return
         if kind == "ActionEvent":
             _add(self.counts, "toolCalls")
-        elif kind == "AgentErrorEvent" or (
-            kind == "ObservationEvent" and event.observation and event.observation.is_error is True
-        ):
-            _add(self.counts, "toolErrors")
-            _add(self.counts, tool_error_key(_text(event.tool_name)))
+        elif kind == "ObservationEvent":
+            if event.observation and event.observation.is_error is True:
+                self._tool_error(event.tool_name)
+        elif kind == "AgentErrorEvent":
+            self._tool_error(None)  # no tool need have run, so the name is the model's own text
         elif kind == "HookExecutionEvent":
             if event.hook_event_type == "Stop" and event.blocked is True and memory.turn == "none":
                 memory.turn = "sent back"
@@ -90,6 +90,10 @@ class Translator:
             self._settle(None, at)
         return self._facts
 
+    def _tool_error(self, tool: object) -> None:
+        _add(self.counts, "toolErrors")
+        _add(self.counts, tool_error_key(tool if isinstance(tool, str) else ""))
+
     def _status(self, status: str | None, at: datetime | None, written: float) -> None:
         memory = self._memory
         memory.doubtful = 0
@@ -108,10 +112,9 @@ class Translator:
 
     def _open(self, at: datetime) -> None:
         memory = self._memory
-        if self._ended:
-            self._bill(self._ended, self._usage.through(memory.response))
-            self._price(self._ended, _MAX_UNBILLED)
-            self._ended = None
+        earlier, self._ended = self._ended or self.counts, None
+        self._bill(earlier, self._usage.through(memory.response))
+        self._price(earlier, _MAX_UNBILLED)
         if self.counts:
             self._settle(None, at)
         memory.turn = "open" if memory.turn == "none" else "reopened"
@@ -191,7 +194,3 @@ def in_utc(at: datetime | None, written: float) -> datetime:
 def _add(counts: dict[str, int], key: str, amount: int = 1) -> None:
     if amount:
         counts[key] = counts.get(key, 0) + amount
-
-
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else ""
