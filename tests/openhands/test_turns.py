@@ -57,7 +57,7 @@ def test_a_run_that_a_stop_hook_reopens_is_one_turn(rig, restart, end, failures)
     scrape = rig.settle()
     assert outcome(scrape) == (1, failures, 0, 0)
     assert (scrape("tool_calls_total"), scrape("input_tokens_total")) == (2, 200)
-    assert (scrape("wall_time_seconds_total"), len(rig.samples())) == (6, 1)
+    assert (scrape("wall_time_seconds_total"), len(rig.samples())) == (9, 1)
 
 
 def test_a_stop_hook_that_agrees_reopens_nothing(rig):

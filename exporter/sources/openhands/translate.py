@@ -29,7 +29,7 @@ class Memory(Struct, array_like=True, gc=False):
 
     # A Stop hook can send a finished run back to work. Its turn has been counted by then.
     turn: Literal["none", "open", "sent back", "reopened"] = "none"
-    since: datetime | None = None  # while the turn's clock runs
+    since: datetime | None = None  # when the turn's clock started, or the last turn ended
     elapsed: int = 0
     doubtful: int = 0  # the time before an error, which is downtime if the server had crashed
     latest: datetime = datetime.min
@@ -100,15 +100,17 @@ class Translator:
         if status is None or at is None:
             self._on_bad_field("value" if status is None else "timestamp")
         if status == "running":
+            if memory.turn != "sent back":  # or the hook's own time is part of the turn
+                memory.since = at
             if memory.turn in ("none", "sent back"):
                 self._open(in_utc(at, written))
-            memory.since = at
         elif memory.turn in ("none", "sent back"):
             memory.turn = "none"
         elif status is not None:
             self._stop_clock(at, is_error=status == "error")
             if status in _ENDS:
                 self._end(status, in_utc(at, written))
+                memory.since = at
 
     def _open(self, at: datetime) -> None:
         memory = self._memory
