@@ -10,12 +10,15 @@ from exporter.web.context import Context
 from exporter.web.enrollments import EnrollmentRoute
 from exporter.web.monitoring import MonitoringRoutes
 from exporter.web.ofrep import OfrepRoute
+from exporter.web.page import PageRoutes
 from exporter.web.results import ResultsRoute
 
 
 def make_app(context: Context) -> App[Request, Response]:
     app: App[Request, Response] = App()
-    monitoring, ofrep = MonitoringRoutes(context), OfrepRoute(context)
+    page, monitoring, ofrep = PageRoutes(), MonitoringRoutes(context), OfrepRoute(context)
+    app.add_route("/", page)
+    app.add_route("/static/{name}", page, suffix="file")
     app.add_route("/metrics", monitoring, suffix="metrics")
     app.add_route("/-/healthy", monitoring, suffix="healthy")
     app.add_route("/-/ready", monitoring, suffix="ready")

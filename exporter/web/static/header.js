@@ -1,0 +1,76 @@
+// The bar at the top: what is shown, how fresh it is, and the token.
+
+import { hasToken } from "./api.js";
+import { h } from "./dom.js";
+import { togglePause, useToken } from "./store.js";
+import { moment } from "./text.js";
+
+const SCOPES = {
+  replica: [
+    "One replica",
+    "Only this sidecar's sessions. For a whole fleet, start it with --prometheus URL.",
+  ],
+  fleet: ["Whole fleet", "Every replica that Prometheus has scraped."],
+};
+
+export function header(state) {
+  const [scope, title] = SCOPES[state.results?.scope.kind] ?? [];
+  const [pulse, words] = freshness(state);
+  return h(
+    "header.bar",
+    h("h1", h("img", { src: "static/icon.svg", alt: "" }), "A/B results"),
+    scope && h("span.scope", { title }, scope),
+    h("span.freshness", { "data-pulse": pulse }, words),
+    h("button", { type: "button", onclick: togglePause }, state.isPaused ? "Resume" : "Pause"),
+    tokenMenu(),
+  );
+}
+
+function freshness({ receivedAt, problem, isStale, isPaused }) {
+  if (!receivedAt) return problem ? ["stale", "No answer"] : ["paused", "Waiting"];
+  if (isStale) return ["stale", `Stale since ${moment(receivedAt)}`];
+  return isPaused
+    ? ["paused", `Paused at ${moment(receivedAt)}`]
+    : ["live", `Live · ${moment(receivedAt)}`];
+}
+
+function tokenMenu() {
+  const close = (inside) => {
+    const menu = inside.closest("details");
+    menu.open = false;
+    menu.querySelector("summary").focus();
+  };
+  const use = (form, token) => {
+    form.reset();
+    close(form);
+    useToken(token);
+  };
+  const onsubmit = (event) => {
+    event.preventDefault();
+    use(event.target, event.target.elements.token.value.trim());
+  };
+  return h(
+    "details.token",
+    {
+      ontoggle: ({ target }) => target.open && target.querySelector("input").focus(),
+      onkeydown({ key, target }) {
+        if (key === "Escape") close(target);
+      },
+    },
+    h("summary", hasToken() ? "Token in use" : "Token"),
+    h(
+      "form.card",
+      { onsubmit },
+      h(
+        "label",
+        { for: "token" },
+        "A token shows the sessions that it may see. It is kept until this tab closes.",
+      ),
+      // It has no name, so no submission could ever carry it.
+      h("input", { id: "token", type: "password", autocomplete: "off", required: true }),
+      h("button.primary", "Use token"),
+      hasToken() &&
+        h("button", { type: "button", onclick: ({ target }) => use(target.form, "") }, "Forget"),
+    ),
+  );
+}

@@ -1,0 +1,118 @@
+// The exporter's own state: what would make the figures late, partial or absent.
+
+import { h } from "./dom.js";
+import { mark } from "./marks.js";
+import { advice, count, counted, moment } from "./text.js";
+
+const LATE_SECONDS = 10;
+const STATES = {
+  ready: "Ready",
+  replaying: "Replaying",
+  catching_up: "Catching up",
+  stuck: "Stuck",
+};
+
+export function alerts(state) {
+  return h(
+    "div.alerts",
+    { role: "status" },
+    [...connectionAlerts(state), ...(state.exporter && !state.problem ? exporterAlerts(state) : [])]
+      .filter(Boolean)
+      .map(([what, more]) =>
+        h(
+          "p.alert",
+          { key: what },
+          mark("warning"),
+          h("span", h("strong", what), " ", advice(more)),
+        ),
+      ),
+  );
+}
+
+function connectionAlerts({ problem, isStale, receivedAt, results, isTokenRefused }) {
+  const why = problem ? `The sidecar is away (${problem}).` : "The sidecar is replaying its logs.";
+  return [
+    isStale && ["These figures are stale.", `${why} They are from ${moment(receivedAt)}.`],
+    isTokenRefused && [
+      "The token was refused.",
+      "The sidecar does not know it, so it is not in use.",
+    ],
+    results?.scope.problem && ["This is one replica, not the fleet.", results.scope.problem],
+  ];
+}
+
+function exporterAlerts({ exporter, results }) {
+  const { state, notice, lagSeconds, backlogSessions, unreadableSessions } = exporter;
+  const dropped = Object.values(exporter.dropped).reduce((sum, number) => sum + number, 0);
+  const isBehind = state === "catching_up" || lagSeconds >= LATE_SECONDS;
+  return [
+    state === "stuck" && ["The exporter is stuck.", "Nothing new is counted. Its log says why."],
+    isBehind && [
+      "The exporter is behind.",
+      `${counted(backlogSessions, "session")} still to read.`,
+    ],
+    !exporter.configValid && ["The config is invalid.", "`ab-exporter validate` says where."],
+    exporter.recounting && ["A derive rule changed.", "Its metric is being counted again."],
+    unreadableSessions > 0 && [
+      "Logs cannot be read.",
+      `${counted(unreadableSessions, "session")} may be missing turns.`,
+    ],
+    dropped > 0 && [
+      "Some input was dropped.",
+      `${counted(dropped, "case")} since the start. The foot of this page says why, and the log where.`,
+    ],
+    notice && results?.experiments.length > 0 && ["Check the setup.", notice],
+  ];
+}
+
+/** Stands where the experiments would. */
+export function placeholder({ results, exporter, problem }) {
+  const card = (title, text) =>
+    h("section.placeholder.card", h("h2", title), h("p.quiet", advice(text)));
+  if (results) {
+    return card(
+      "No experiments yet",
+      exporter.notice ?? "One appears here as soon as a session is assigned to it.",
+    );
+  }
+  if (problem) return card("The sidecar is away", `${problem}. This page keeps trying.`);
+  if (!exporter) return card("Loading", "Asking the sidecar for its results.");
+  if (exporter.state === "stuck")
+    return card("No results", "They appear here once the exporter can run.");
+  return card(
+    "Replaying the logs",
+    "Results appear here as soon as all of the history has been counted.",
+  );
+}
+
+export function exporterCard(exporter) {
+  const fact = (term, value) => h("div", { key: term }, h("dt.quiet", term), h("dd", value));
+  const dropped = Object.entries(exporter.dropped);
+  return h(
+    "section.card",
+    { key: "exporter", id: "exporter" },
+    h(
+      "header",
+      h("h2", "This exporter"),
+      h(
+        "p.quiet",
+        h("a", { href: "metrics" }, "Metrics"),
+        " · ",
+        h("a", { href: "v1/abs" }, "JSON"),
+      ),
+    ),
+    h(
+      "dl.facts",
+      fact("State", STATES[exporter.state]),
+      fact("Sessions on disk", count(exporter.sessions)),
+      fact("Waiting to be read", count(exporter.backlogSessions)),
+      fact("Behind by", `${count(exporter.lagSeconds)} s`),
+      fact("Unreadable", count(exporter.unreadableSessions)),
+      dropped.length
+        ? dropped.map(([reason, number]) =>
+            fact(`Dropped: ${reason.replaceAll("_", " ")}`, count(number)),
+          )
+        : fact("Dropped", "0"),
+    ),
+  );
+}

@@ -1,0 +1,32 @@
+"""What the tests of the page share."""
+
+import random
+
+from tests.support.process import eventually
+
+
+def write_sessions(rig, arms, each=60, experiment="exp"):
+    """`arms` gives each variant the size of its replies, and its chance of failing."""
+    rng = random.Random(1)
+    for number in range(each):
+        for place, (variant, (tokens, risk)) in enumerate(arms.items()):
+            log = rig.log(f"ses_{experiment}_{place}_{number:03}").start({experiment: variant})
+            usage = {"inputTokens": 100, "outputTokens": tokens + rng.randrange(20)}
+            log.turn(usage=usage, errors=rng.random() < risk)
+            log.turn(usage=usage, status="error" if rng.random() < risk else None)
+
+
+def refresh_until(page, locator):
+    """The page's clock stands still, so this lets its refreshes fall due."""
+
+    def is_shown():
+        page.clock.run_for(500)
+        return locator.count()
+
+    eventually(is_shown)
+
+
+def enter_token(page, token):
+    page.locator(".token summary").press("Enter")
+    page.locator("#token:focus").press_sequentially(token)
+    page.keyboard.press("Enter")

@@ -1,0 +1,94 @@
+"""What the page says of the exporter, and what a refresh leaves alone."""
+
+from playwright.sync_api import expect
+
+from tests.page.steps import refresh_until, write_sessions
+from tests.support.logs import START
+
+
+def test_an_empty_page_says_why(rig, page, visit):
+    rig.log().start({}).turn()
+    rig.start()
+    visit()
+    expect(page.locator(".placeholder")).to_contain_text("No session is in an experiment")
+    expect(page.get_by_role("article")).to_have_count(0)
+
+
+def test_results_follow_a_replay_with_no_reload(rig, page, visit):
+    rig.log().start().turn()
+    rig.open()
+    visit()
+    expect(page.locator(".placeholder h2")).to_have_text("Replaying the logs")
+    rig.loop.start(lambda: False)
+    rig.settle()
+    refresh_until(page, page.get_by_role("article", name="exp"))
+    expect(page.locator(".placeholder")).to_have_count(0)
+
+
+def test_dropped_input_a_backlog_and_a_stall_are_each_said(rig, page, visit):
+    rig.log().start().append(b"not an event\n").turn()
+    rig.start()
+    rig.status.backlog_sessions, rig.status.behind_since = 7, rig.now
+    rig.now += 90
+    visit()
+    expect(page.locator(".alert")).to_contain_text(["stuck", "7 sessions", "input was dropped"])
+    expect(page.locator("#exporter")).to_contain_text("Dropped: malformed line1")
+
+
+def test_figures_are_marked_stale_while_the_sidecar_is_away(rig, page, visit):
+    rig.log().start().turn()
+    rig.start()
+    site = visit()
+    expect(page.get_by_role("article")).to_be_visible()
+    site.is_away = True
+    refresh_until(page, page.get_by_text("These figures are stale."))
+    expect(page.locator(".freshness")).to_contain_text("Stale since")
+    expect(page.get_by_role("article")).to_be_visible()
+    site.is_away = False
+    refresh_until(page, page.get_by_text("Live"))
+    expect(page.locator(".alert")).to_have_count(0)
+
+
+def test_a_refresh_keeps_what_the_reader_was_doing(rig, page, visit):
+    write_sessions(rig, {"a": (9, 1), "b": (9, 1)}, each=20)
+    rig.start(allow_anonymous=True)
+    visit()
+    listed = page.locator("#sessions td.id")
+    page.locator(".failed summary").first.click()
+    page.get_by_label("Experiment and variant").select_option(label="b")
+    expect(listed).to_contain_text(["ses_exp_1_"] * 15)
+    page.locator("#sessions").get_by_text("Show older").click()
+    expect(listed).to_have_count(20)
+    page.locator(".token summary").click()
+    page.locator("#token:focus").fill("half a tok")
+    page.locator("#sessions").evaluate("card => card.scrollIntoView()")
+    before = listed.all_inner_texts(), listed.first.bounding_box()["y"]
+
+    # A new experiment above, and a new session for each list.
+    later = START.replace(year=START.year + 1)
+    for variant in "ab":
+        arms = {"exp": variant, "another": variant}
+        rig.log(f"ses_new_{variant}", start=later).start(arms).turn(status="error")
+    rig.settle()
+    refresh_until(page, page.locator(".failed [open] td.id", has_text="ses_new_a"))
+    expect(page.get_by_role("article")).to_have_count(2)
+    assert listed.all_inner_texts() == before[0]
+    assert abs(listed.first.bounding_box()["y"] - before[1]) < 2
+    expect(page.locator("#token:focus")).to_have_value("half a tok")
+    expect(page.locator("option:checked")).to_have_text("b")
+
+    page.locator("#sessions").get_by_text("Back to newest").click()
+    expect(listed.first).to_have_text("ses_new_b")
+
+
+def test_a_paused_page_asks_for_nothing_until_it_is_resumed(rig, page, visit):
+    rig.start()
+    site = visit()
+    expect(page.get_by_text("No experiments yet")).to_be_visible()
+    page.get_by_role("button", name="Pause").press("Enter")
+    page.clock.run_for(60_000)
+    rig.log().start()
+    rig.settle()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("article")).to_be_visible()
+    assert site.asked.count("/v1/abs?limit=0") == 2
