@@ -7,9 +7,7 @@ import click
 
 from exporter.cli.options import config_option, loader_for, setting_options
 from exporter.cli.serve import run_until_signalled
-from exporter.demo import CONFIG
-
-_SEED = 1
+from exporter.demo import CONFIG, HISTORY_SEED, LIVE_SEED, PAST_SESSIONS
 
 
 @click.command()
@@ -18,7 +16,7 @@ _SEED = 1
 @click.option(
     "--sessions",
     type=click.IntRange(0),
-    default=3000,
+    default=PAST_SESSIONS,
     show_default=True,
     help="How many past sessions to start with.",
 )
@@ -43,13 +41,24 @@ def demo(config: Path | None, sessions: int, agent_only: Path | None, **flags: A
             return
     with TemporaryDirectory(prefix="ab-exporter-demo-") as folder:
         root = Path(folder, "state")
+        ours = {"state_root": str(root), "data_dir": f"{folder}/data", "dev": True}
+        loader = loader_for(config, flags | ours)
+        page = _page(*loader.settings().address)
         click.echo(f"Simulating an agent in {root}. Press Ctrl-C to stop.", err=True)
-        write_history(root, config, sessions, _SEED)
-        agent = threading.Thread(target=run_live, args=(root, config, stopped.wait))
+        write_history(root, config, sessions, HISTORY_SEED)
+        click.echo(f"The results are at {page}", err=True)
+        agent = threading.Thread(target=run_live, args=(root, config, stopped.wait, LIVE_SEED))
         agent.start()
         try:
-            paths = {"state_root": str(root), "data_dir": f"{folder}/data"}
-            run_until_signalled(loader_for(config, flags | paths))
+            run_until_signalled(loader)
         finally:
             stopped.set()
             agent.join()
+
+
+def _page(host: str, port: int) -> str:
+    if not port:
+        return "the address that follows"  # chosen, and logged, when the sidecar starts
+    if host in ("", "0.0.0.0", "::"):
+        host = "localhost"
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"

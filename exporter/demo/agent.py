@@ -30,14 +30,24 @@ def write_history(root: Path, config: Path | None, sessions: int, seed: int) -> 
             now += pause
 
 
-def run_live(root: Path, config: Path | None, wait: Callable[[float], bool]) -> None:
-    """Starts about two sessions a second, until `wait` returns True."""
-    rng, recorder = random.Random(), Recorder(root, config)
+def run_live(
+    root: Path,
+    config: Path | None,
+    wait: Callable[[float], bool],
+    seed: int | None = None,
+    clock: Callable[[], float] = time.time,
+) -> None:
+    """Starts about two sessions a second, until `wait` returns True.
+
+    A seed always gives the same sessions and ids, so it is only for a root that is new.
+    """
+    rng, recorder = random.Random(seed), Recorder(root, config, clock=clock)
     due: list[tuple[float, int, Pauses]] = []
+    elapsed = 0.0  # by the schedule, so that a busy machine does not change the order of draws
 
     def schedule(process: Pauses) -> None:
         if (pause := next(process, None)) is not None:
-            heapq.heappush(due, (time.monotonic() + pause, id(process), process))
+            heapq.heappush(due, (elapsed + pause, id(process), process))
 
     def arrivals() -> Pauses:
         while True:
@@ -45,8 +55,9 @@ def run_live(root: Path, config: Path | None, wait: Callable[[float], bool]) -> 
             yield rng.expovariate(2)
 
     schedule(arrivals())
-    while not wait(max(due[0][0] - time.monotonic(), 0)):
-        schedule(heapq.heappop(due)[2])
+    while not wait(due[0][0] - elapsed):
+        elapsed, _, process = heapq.heappop(due)
+        schedule(process)
     for *_, process in due:
         process.close()  # so that running turns end now, as cancelled
 

@@ -1,0 +1,47 @@
+"""The demo: its page, and its story."""
+
+import shutil
+
+from playwright.sync_api import expect
+
+from exporter.demo import CONFIG, HISTORY_SEED, LIVE_SEED, PAST_SESSIONS
+from exporter.demo.agent import run_live, write_history
+from tests.support.process import Served, free_port
+
+STORY = {"concise-weather": {"lower", "undecided"}, "search-provider": {"undecided"}}
+
+
+def test_the_demo_prints_a_page_with_one_clear_result_and_one_with_none(page, cleanup, tmp_path):
+    served = Served("demo", port=free_port(), env={"TMPDIR": str(tmp_path)})
+    cleanup.callback(served.kill)
+    cleanup.callback(page.goto, "about:blank")
+    page.goto(served.ready().logged(r"The results are at (\S+)")[1])
+    expect(page.locator(".headline")).to_have_text(
+        ["Short replies is better on 4 metrics", "New search shows no clear difference"]
+    )
+    expect(page.locator(".tools li", has_text="web_search")).to_have_count(4)
+    page.locator(".failed summary").first.click()
+    expect(page.locator(".failed td.id")).to_have_count(5)
+    expect(page.locator("#sessions td.id")).to_have_count(15)
+
+
+def test_the_story_holds_while_the_live_agent_goes_on(rig):
+    shutil.copytree(CONFIG, rig.config, dirs_exist_ok=True)
+    write_history(rig.root, CONFIG, PAST_SESSIONS, HISTORY_SEED)
+    rig.start()
+    client, looks = rig.client(), [rig.now + seconds for seconds in range(0, 601, 60)]
+
+    def wait(seconds):
+        rig.now += seconds
+        if rig.now >= looks[0]:
+            looks.pop(0)
+            rig.settle(0)
+            found = client.get("/v1/abs").json["experiments"]
+            verdicts = {
+                e["name"]: {c["verdict"] for c in e["analysis"]["comparisons"]} for e in found
+            }
+            assert verdicts == STORY
+        return not looks
+
+    run_live(rig.root, CONFIG, wait, LIVE_SEED, lambda: rig.now)
+    assert rig.scrape()("sessions_total", experiment="search-provider") > PAST_SESSIONS + 1000
