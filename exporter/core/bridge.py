@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from exporter.core.counts import Counts, accumulate, add, subtract
+from exporter.core.counts import Counts, accumulate, add, column_sums, subtract
 from exporter.core.facts import SessionKey, Settled
 from exporter.core.fold import Membership, Session
 from exporter.core.metrics import Metrics, present
@@ -57,6 +57,8 @@ class _Delta:
         self.history: dict[str, int] = {}
         self.unsettled: dict[str, int] = {}  # folded less settled, which is nearly always nothing
         self.days: defaultdict[int, dict[str, int]] = defaultdict(dict)
+        # By day and sign. They are summed at the end, which is far quicker than one by one.
+        self.moments: defaultdict[tuple[int, int], list[Counts]] = defaultdict(list)
 
 
 class Bridge:
@@ -73,9 +75,12 @@ class Bridge:
     def deltas(self) -> list[Arm]:
         arms = []
         for key, delta in self._deltas.items():
+            days: dict[int, Counts] = dict(delta.days)
+            for (day, sign), rows in delta.moments.items():
+                days[day] = add(days.get(day, {}), column_sums(rows), sign)
             settled = add(delta.live, delta.history)
             folded = add(settled, delta.unsettled)
-            arms.append(Arm(key, delta.started, folded, settled, delta.history, dict(delta.days)))
+            arms.append(Arm(key, delta.started, folded, settled, delta.history, days))
         return arms
 
     def _contribute(self, agent: str, session: Session, sign: int, live: bool) -> None:
@@ -87,9 +92,9 @@ class Bridge:
             delta.started = min(delta.started, membership.at)
             totals = delta.live if live else delta.history
             totals["sessions"] = totals.get("sessions", 0) + sign
-            day = delta.days[int(membership.at // DAY)]
+            day = int(membership.at // DAY)
             if membership.variant is None:
-                day["sessions"] = day.get("sessions", 0) + sign
+                accumulate(delta.days[day], {"sessions": sign})
                 continue
             settled = session.settled_for(membership)
             accumulate(totals, settled, sign)
@@ -97,10 +102,10 @@ class Bridge:
                 accumulate(delta.unsettled, subtract(session.folded_for(membership), settled), sign)
             if last is None or last[0] is not settled:
                 last = settled, moments(settled)
-            accumulate(day, last[1], sign)
-            if rules := _rules_had(session, experiment, self._plan):
+            delta.moments[day, sign].append(last[1])
+            if session.epoch and (rules := _rules_had(session, experiment, self._plan)):
                 accumulate(totals, {rule.sessions: 1 for rule in rules}, sign)
-                accumulate(day, custom_moments(settled, rules), sign)
+                accumulate(delta.days[day], custom_moments(settled, rules), sign)
 
 
 def samples(key: SessionKey, end: Settled, session: Session, plan: Plan) -> Iterator[Sample]:

@@ -11,7 +11,7 @@ from exporter.sources.source import Source
 
 _BUDGET = 16 << 20
 _BATCH_BYTES = 32 << 20
-_SESSION_OVERHEAD = 64 << 10  # opening and folding a session takes as long as reading this much
+_SESSION_OVERHEAD = 32 << 10  # opening and folding a session takes as long as reading this much
 _SAMPLED = 32
 
 

@@ -10,6 +10,9 @@ from msgspec import Struct
 BLOCK = 1 << 18
 _LEAST_CHECKED = 1 << 10  # so that a blank last line is never all that vouches for a file
 
+# Having freed this much at once, glibc keeps a block's memory instead of faulting it in each time.
+bytes(4 * BLOCK)
+
 
 class Place(Struct, array_like=True, gc=False):
     """An offset, and a hash of the bytes just before it: at least the last line read."""

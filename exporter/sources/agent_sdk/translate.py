@@ -1,7 +1,7 @@
 """Turns a log's lines into facts."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -11,13 +11,18 @@ from exporter.core.facts import MAX_NAME_LENGTH, Assigned, Counted, Fact, Settle
 from exporter.core.metrics import NANO, duration_key, tool_error_key
 from exporter.core.problems import Dropped, Failed, Problems
 from exporter.core.rules import Event, Rules
-from exporter.sources.agent_sdk.events import UNDECODABLE, Envelope, Usage, decode, salvage_line
+from exporter.sources.agent_sdk.deltas import DELTAS, without_deltas
+from exporter.sources.agent_sdk.events import (
+    UNDECODABLE,
+    Envelope,
+    Salvaged,
+    Usage,
+    decode,
+    salvage_line,
+)
 
 MAX_OPEN_TURNS = 1000
 _MICROSECOND = timedelta(microseconds=1)
-_DELTAS = ("message.appended", "reasoning.appended")
-_DELTA_HEADS = tuple(f'"type":"{kind}","data":'.encode() for kind in _DELTAS)
-_BRACE = ord("{")
 _NO_USAGE = Usage()
 
 
@@ -54,7 +59,7 @@ class Translator:
         self.events = 0
         self._memory = memory
         self._rules = rules if rules else None
-        self._skips_deltas = not (self._rules and any(map(rules.want, _DELTAS)))
+        self._skips_deltas = not (self._rules and any(map(rules.want, DELTAS)))
         self._assignment = assignment
         self._problems = problems
         self._path = path
@@ -76,38 +81,48 @@ class Translator:
     def feed(self, offset: int, lines: list[bytes]) -> None:
         self._offset, self._lines = offset, lines
         self.events += len(lines)
-        for line in _without_deltas(lines) if self._skips_deltas else lines:
-            self._line = line
-            try:
-                event = decode(line)
-            except UNDECODABLE:
-                self._feed_unusual(line)
-            else:
-                self._take(event, line)
+        wanted = without_deltas(lines) if self._skips_deltas else lines
+        try:
+            events = list(map(decode, wanted))
+        except UNDECODABLE:
+            for line in wanted:
+                self._feed_one(line)
+        else:
+            self._take(zip(events, wanted, wanted, strict=True))
 
-    def _feed_unusual(self, line: bytes) -> None:
-        events, is_damaged = salvage_line(line)
+    def _feed_one(self, line: bytes) -> None:
+        try:
+            events, is_damaged = [Salvaged(decode(line), line, [])], False
+        except UNDECODABLE:
+            events, is_damaged = salvage_line(line)
+        self._line = line
         self.events += len(events) - 1
         if is_damaged:
             self._report(Dropped.damaged_line if events else Dropped.malformed_line)
         for event in events:
-            self._take(event.envelope, event.text)
+            self._take([(event.envelope, event.text, line)])
             if event.bad_fields and event.envelope.type in _HANDLERS:
                 # A bad `at` is reported where it is needed, as a missing one is.
                 for field in (field for field in event.bad_fields if field != "at"):
                     self._report(Dropped.bad_field, field)
 
-    def _take(self, event: Envelope, text: bytes) -> None:
-        memory = self._memory
-        at = event.at or memory.latest_at
-        if at > memory.latest_at or (at == memory.latest_at and event.index > memory.latest_index):
-            memory.latest_at, memory.latest_index, memory.rereading = at, event.index, False
-        elif memory.rereading:
-            return
-        if self._rules and self._rules.want(event.type):
-            self._derive(self._rules, event, text)
-        if handler := self._handlers.get(event.type):
-            handler(self, event, text)
+    def _take(self, events: Iterable[tuple[Envelope, bytes, bytes]]) -> None:
+        """Each event comes with its own JSON, and the line that held it."""
+        memory, handlers, rules = self._memory, self._handlers, self._rules
+        latest_at, latest_index, rereading = memory.latest_at, memory.latest_index, memory.rereading
+        for event, text, self._line in events:
+            at = event.at or latest_at
+            if at > latest_at or (at == latest_at and event.index > latest_index):
+                latest_at, latest_index = at, event.index
+                if rereading:
+                    memory.rereading = rereading = False
+            elif rereading:
+                continue
+            if rules and rules.want(event.type):
+                self._derive(rules, event, text)
+            if handler := handlers.get(event.type):
+                handler(self, event, text)
+        memory.latest_at, memory.latest_index = latest_at, latest_index
 
     def _session_started(self, event: Envelope, text: bytes) -> None:
         if event.data.channel_id:
@@ -215,21 +230,6 @@ _HANDLERS = {
     "turn.completed": Translator._turn_completed,
     "turn.failed": Translator._turn_failed,
 }
-
-
-def _without_deltas(lines: list[bytes]) -> list[bytes]:
-    """Leaves out the lines that are surely text deltas, which are most of a log's bytes.
-
-    With just two opening braces, such a line can neither be a tool's output that imitates a delta
-    nor hide an event appended to its stump. Any other delta is decoded, and then ignored.
-    """
-    return [
-        line
-        for line in lines
-        if not (head := line.rpartition(b"{")[0]).endswith(_DELTA_HEADS)
-        or _BRACE in head[1:]
-        or line[-3:] != b"}}\n"
-    ]
 
 
 def _turn_of(event: Envelope) -> str:
