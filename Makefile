@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint crash fuzz
+.PHONY: demo test lint crash fuzz bench
 
 demo: $(INSTALLED)
 	$(BIN)/ab-exporter demo
@@ -21,6 +21,10 @@ crash: $(INSTALLED)
 fuzz: $(INSTALLED)
 	$(BIN)/pip install --quiet atheris
 	$(BIN)/python -m tests.fuzz_decoder -max_total_time=600 -timeout=5
+
+bench: $(INSTALLED)
+	$(BIN)/pip install --quiet duckdb psutil
+	$(BIN)/python -m benchmarks $(PARTS)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,45 @@
+"""Runs the benchmarks on inputs that it generates. They take about 12 GB of temporary space."""
+
+import compileall
+import resource
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+import exporter
+from benchmarks import features, replays, running
+from benchmarks.measure import Bench
+
+# Those that add to the roots come last.
+PARTS = {
+    "peers": replays.against_peers,
+    "openhands": replays.openhands,
+    "start-up": features.start_up,
+    "rules": features.rules,
+    "samples": features.samples,
+    "series": features.at_the_series_limit,
+    "restart": running.restart_and_idle,
+    "freshness": running.freshness,
+    "routes": running.routes,
+}
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option("--seed", default=2027, show_default=True)
+@click.option("--scale", default=1.0, show_default=True, help="Multiplies each input's size.")
+@click.option("--runs", default=5, show_default=True, help="How many runs a median is of.")
+def main(parts: tuple[str, ...], seed: int, scale: float, runs: int) -> None:
+    compileall.compile_dir(Path(exporter.__file__).parent, quiet=1)  # as an install does
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # for mtail
+    print("| What | Measured |\n|---|---|")
+    with TemporaryDirectory(prefix="ab-exporter-bench-") as folder:
+        bench = Bench(Path(folder), seed, scale, runs)
+        for name, part in PARTS.items():
+            if name in parts or not parts:
+                part(bench)
+
+
+main()

@@ -1,0 +1,98 @@
+"""What each feature costs, at a usual size and at ten times that."""
+
+import statistics
+import time
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks.measure import EXPORTER, Bench, command, core_share, peak_megabytes, row, serving
+from benchmarks.replays import report
+from tests.support.logs import Log
+from tests.support.otlp import Receiver
+
+EXAMPLE = Path(__file__).parents[1] / "config"
+_YAML_RULES = """variants: {control: {}, treatment: {}}
+derive:
+  weatherCalls: {event: action.result, where: {data.toolName: get_weather}}
+  cached: {event: turn.completed, value: data.usage.cacheReadTokens}
+"""
+_PYTHON_RULE = """from exporter import define_ab
+experiment = define_ab(
+    variants={"control": {}, "treatment": {}},
+    derive={"characters": lambda event: len(event.data.get("delta", ""))},
+)
+"""
+
+
+def start_up(bench: Bench) -> None:
+    tiny, totals = bench.root("streaming", 10)
+    seconds = bench.side_by_side(
+        **{
+            "--help": command(*EXPORTER, "--help"),
+            "validate": command(*EXPORTER, "validate", "--config", EXAMPLE),
+            "report on a few sessions": report("--state-root", tiny, totals=totals),
+        }
+    )
+    for name, taken in seconds.items():
+        row(name, f"{taken * 1000:.0f} ms")
+
+
+def rules(bench: Bench) -> None:
+    for what, file, text in (
+        ("no rule", "exp-0.yaml", "variants: {control: {}, treatment: {}}"),
+        ("two YAML rules", "exp-0.yaml", _YAML_RULES),
+        ("a Python rule on every event", "exp-0.py", _PYTHON_RULE),
+    ):
+        config = bench.folder / what
+        (config / "ab").mkdir(parents=True)
+        (config / "ab" / file).write_text(text)
+        for sessions in (400, 4_000):
+            root, totals = bench.root("streaming", sessions)
+            run = report("--state-root", root, "--config", config, totals=totals)
+            _time(bench, f"report, {bench.sized(sessions):,} streaming, {what}", run)
+    for sessions in (10_000, 100_000):
+        root, totals = bench.root("many", sessions, experiments=20)
+        run = report("--state-root", root, totals=totals)
+        _time(bench, f"report, {bench.sized(sessions):,} many, 20 experiments", run)
+
+
+def samples(bench: Bench) -> None:
+    for count in (bench.sized(20_000), bench.sized(200_000)):
+        root, data = bench.folder / f"turns-{count}", bench.folder / f"samples-{count}"
+        log = Log(root).start()
+        with serving(root, data) as served:
+            served.ready()
+            log.append(*(line for _ in range(count) for line in log.turn_lines()))
+            served.shows("turns_total", count)
+
+        def check(output: str, count: int = count) -> None:
+            assert output.count("\n") == count
+
+        run = command(*EXPORTER, "samples", "--data-dir", data, check=check)
+        _time(bench, f"samples, {count:,}", run)
+
+
+def at_the_series_limit(bench: Bench) -> None:
+    root = bench.folder / "arms"
+    for number in range(500):
+        Log(root, f"ses_{number}").start({f"exp-{number // 2}": "ab"[number % 2]}).turn(errors=1)
+    with serving(root, bench.folder / "arms-data") as served:
+        series, seconds = len(served.ready().scrape().samples), []
+        for _ in range(bench.runs):
+            started = time.perf_counter()
+            served.get("/metrics")
+            seconds.append(time.perf_counter() - started)
+        row(f"500 arms, {series:,} series: /metrics", f"{statistics.median(seconds) * 1000:.0f} ms")
+    for protocol in ("http/protobuf", "grpc"):
+        with closing(Receiver(protocol)) as receiver:
+            env = receiver.env | {"OTEL_METRIC_EXPORT_INTERVAL": "2000"}
+            with serving(root, bench.folder / "arms-data", env=env) as served:
+                before = served.ready().scrape()("ab_exporter_otlp_exports_total")
+                busy = core_share(served, 20) * 20
+                exports = served.scrape()("ab_exporter_otlp_exports_total") - before
+            assert receiver.total("agent_ab_turns_total") == 500
+        row(f"500 arms: an export over {protocol}", f"{busy / exports * 1000:.0f} ms of CPU")
+
+
+def _time(bench: Bench, what: str, run) -> None:
+    row(what, f"{bench.side_by_side(run=run)['run']:.2f} s, {peak_megabytes(run):.0f} MB")

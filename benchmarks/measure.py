@@ -1,0 +1,107 @@
+"""Times whole processes, and prints what was found as the rows of a table."""
+
+import math
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any
+
+import psutil
+
+from benchmarks import state_root
+from tests.support.process import ENVIRONMENT, Served
+
+EXPORTER = [str(Path(sys.executable).with_name("ab-exporter"))]
+
+
+@dataclass
+class Bench:
+    folder: Path
+    seed: int
+    scale: float
+    runs: int
+    _roots: dict[Path, state_root.Totals] = field(default_factory=dict)
+
+    def sized(self, usual: int) -> int:
+        return round(usual * self.scale)
+
+    def root(
+        self, profile: str, sessions: int | None = None, experiments: int = 2
+    ) -> tuple[Path, state_root.Totals]:
+        """A state root, written on first use, and its true totals."""
+        shape = state_root.PROFILES[profile]
+        shape = shape._replace(sessions=self.sized(sessions or shape.sessions))
+        root = self.folder / f"{profile}-{shape.sessions}-{experiments}"
+        if root not in self._roots:
+            self._roots[root] = state_root.write(root, shape, self.seed, experiments)
+        return root, self._roots[root]
+
+    def side_by_side(self, **contenders: Callable[[], float]) -> dict[str, float]:
+        """The median of each. They take turns, so that the machine's moods touch all alike."""
+        rounds = [[run() for run in contenders.values()] for _ in range(self.runs)]
+        return dict(zip(contenders, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+
+
+def command(*arguments: object, check: Callable[[str], None] | None = None, **options: Any) -> Any:
+    """A function that runs this, checks its output, and gives the seconds that it took."""
+    run = partial(subprocess.run, capture_output=True, text=True, env=ENVIRONMENT, **options)
+
+    def timed() -> float:
+        started = time.perf_counter()
+        done = run(list(map(str, arguments)))
+        seconds = time.perf_counter() - started
+        assert done.returncode == 0, done.stderr
+        if check:
+            check(done.stdout)
+        return seconds
+
+    return timed
+
+
+@contextmanager
+def serving(root: Path, data: Path, *flags: object, **options: Any) -> Iterator[Served]:
+    folders = ("--state-root", root, "--data-dir", data)
+    served = Served("serve", *folders, *flags, command=EXPORTER, **options)
+    try:
+        yield served
+    finally:
+        served.stop()
+
+
+def peak_megabytes(run: Callable[[], object]) -> float:
+    """Of all the processes that `run` starts, together, with each shared page counted once."""
+    done, sizes = Event(), [0]
+
+    def sample() -> None:
+        while not done.wait(0.02):
+            with suppress(psutil.Error):
+                processes = psutil.Process().children(recursive=True)
+                sizes.append(sum(process.memory_full_info().pss for process in processes))
+
+    (sampler := Thread(target=sample)).start()
+    run()
+    done.set()
+    sampler.join()
+    return max(sizes) / 1e6
+
+
+def core_share(served: Served, seconds: float) -> float:
+    process = psutil.Process(served.process.pid)
+    before = sum(process.cpu_times()[:2])
+    time.sleep(seconds)
+    return (sum(process.cpu_times()[:2]) - before) / seconds
+
+
+def p99(values: list[float]) -> float:
+    return sorted(values)[math.ceil(0.99 * len(values)) - 1]
+
+
+def row(what: str, found: str) -> None:
+    print(f"| {what} | {found} |", flush=True)

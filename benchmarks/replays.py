@@ -1,0 +1,104 @@
+"""Replays, beside DuckDB, mtail and just reading the files. Every run's totals are checked."""
+
+import json
+import math
+import shutil
+import sys
+import time
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+from benchmarks import openhands_root
+from benchmarks.measure import EXPORTER, Bench, command, peak_megabytes, row, serving
+from benchmarks.state_root import PROFILES, Totals
+from tests.support.scrape import Scrape
+
+PEERS = Path(__file__).with_name("peers")
+
+
+def against_peers(bench: Bench) -> None:
+    for name, profile in PROFILES.items():
+        root, totals = bench.root(name)
+        logs = list(root.glob("sessions/*/events.ndjson"))
+        contenders = {
+            "report": report("--state-root", root, totals=totals),
+            "serve": partial(first_replay, root, bench.folder / "data", totals),
+            "DuckDB": duckdb(root, totals),
+            "reading": only_read(logs),
+        }
+        if profile.sessions <= 10_000:  # it holds a descriptor for each file
+            contenders["mtail"] = mtail(root, totals, bench.folder)
+        seconds = bench.side_by_side(**contenders)
+        what = f"{len(logs):,} {name}, {sum(log.stat().st_size for log in logs) / 1e6:,.0f} MB"
+        for contender, taken in seconds.items():
+            row(f"{what}: {contender}", f"{taken:.2f} s, {taken / seconds['report']:.2f}x report")
+        for ours in ("report", "serve"):
+            row(f"{what}: {ours}, peak memory", f"{peak_megabytes(contenders[ours]):.0f} MB")
+
+
+def openhands(bench: Bench) -> None:
+    root, count = bench.folder / "openhands", bench.sized(10_000)
+    arms = openhands_root.write(root, count, bench.seed)
+    totals = {(openhands_root.EXPERIMENT, variant): arm for variant, arm in arms.items()}
+    ours = report("--openhands-root", root, totals=totals)
+    seconds = bench.side_by_side(report=ours, reading=only_read(openhands_root.needed_files(root)))
+    taken, floor = seconds.values()
+    row(
+        f"{count:,} OpenHands conversations: report", f"{taken:.2f} s, {taken / floor:.2f}x reading"
+    )
+    row(f"{count:,} OpenHands conversations: peak memory", f"{peak_megabytes(ours):.0f} MB")
+    shutil.rmtree(root)
+
+
+def report(*flags, totals: Totals):
+    def check(output: str) -> None:
+        found = {
+            (experiment["name"], arm["key"]): arm["metrics"] | {"sessions": arm["sessions"]}
+            for experiment in json.loads(output)["experiments"]
+            for arm in experiment["variants"]
+        }
+        compare(found, totals)
+
+    return command(*EXPORTER, "report", *flags, "--format", "json", check=check)
+
+
+def first_replay(root: Path, data: Path, totals: Totals) -> float:
+    shutil.rmtree(data, ignore_errors=True)
+    started = time.perf_counter()
+    with serving(root, data) as served:
+        served.ready()
+        seconds = time.perf_counter() - started
+        assert served.scrape()("turns_total") == sum(arm["turns"] for arm in totals.values())
+    return seconds
+
+
+def duckdb(root: Path, totals: Totals):
+    def check(output: str) -> None:
+        compare({(arm["experiment"], arm["variant"]): arm for arm in json.loads(output)}, totals)
+
+    return command(sys.executable, PEERS / "in_duckdb.py", root, check=check)
+
+
+def mtail(root: Path, totals: Totals, log_folder: Path):
+    def check(output: str) -> None:
+        found = defaultdict(dict)
+        for sample in Scrape(output).samples:
+            if variant := sample.labels.get("variant"):
+                found["exp-0", variant][sample.name.removesuffix("_total")] = sample.value
+        compare(found, {key: totals[key] for key in totals if key[0] == "exp-0"}, "wallTimeMs")
+
+    inputs = ("-progs", PEERS, "-logs", root / "sessions/*/events.ndjson", "-log_dir", log_folder)
+    once = ("-one_shot", "-one_shot_format", "prometheus", "-address", "127.0.0.1", "-port", 0)
+    return command("mtail", *inputs, *once, check=check)
+
+
+def only_read(paths):
+    return command(sys.executable, PEERS / "only_read.py", input="\n".join(map(str, paths)))
+
+
+def compare(found, totals: Totals, *excepted: str) -> None:
+    assert found.keys() == totals.keys()
+    for arm, expected in totals.items():
+        for name in expected.keys() - excepted:
+            assert math.isclose(found[arm][name], expected[name], rel_tol=1e-11), (arm, name)

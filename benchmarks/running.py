@@ -1,0 +1,143 @@
+"""A running sidecar: restarts, freshness, footprint and the time that its routes take."""
+
+import http.client
+import json
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from random import Random
+
+import psutil
+
+from benchmarks import traffic
+from benchmarks.measure import Bench, core_share, p99, row, serving
+from benchmarks.state_root import experiment_names
+from tests.support.logs import Log
+from tests.support.process import Served, eventually
+
+TOKEN = {"AB_EXPORTER_TOKEN": "bench"}
+
+
+def restart_and_idle(bench: Bench) -> None:
+    root, totals = bench.root("many")
+    data, what = _replayed(root), f"{bench.sized(100_000):,} sessions"
+
+    def until(reached: Callable[[Served], object]) -> float:
+        started = time.perf_counter()
+        with serving(root, data) as served:
+            reached(served)
+            return time.perf_counter() - started
+
+    turns = sum(arm["turns"] for arm in totals.values())
+    seconds = bench.side_by_side(
+        scraped=lambda: until(lambda served: served.shows("turns_total", turns)),
+        ready=lambda: until(Served.ready),
+    )
+    row(f"{what}: restart", "totals in {scraped:.2f} s, ready in {ready:.2f} s".format(**seconds))
+    with serving(root, data) as served:
+        process = psutil.Process(served.ready().process.pid)
+        share, memory = core_share(served, 120), process.memory_info().rss / 1e6
+        row(f"{what}: idle", f"{share:.2%} of a core, {memory:.0f} MB, {process.num_fds()} fds")
+
+
+def freshness(bench: Bench) -> None:
+    root, _ = bench.root("many")
+    data, what = _replayed(root), f"{bench.sized(100_000):,} sessions"
+    with serving(root, data, "--no-notifications") as served:
+        _freshness(f"{what}, notifications off", served.ready(), root, 100)
+    with serving(root, data) as served:
+        _freshness(what, served.ready(), root, 200)
+        with traffic.streaming(root, bench.seed):
+            row(f"{what}, under load: CPU", f"{core_share(served, 30):.1%} of a core")
+            _freshness(f"{what}, under load", served, root, 200)
+    for sessions in (10_000, 100_000):
+        root, _ = bench.root("many", sessions)
+        row(f"{bench.sized(sessions):,} sessions: turn to scrape, long idle", _after_idling(root))
+
+
+def routes(bench: Bench) -> None:
+    root, _ = bench.root("many", experiments=20)
+    config, what = bench.folder / "twenty", f"{bench.sized(100_000):,} sessions, 20 experiments"
+    (config / "ab").mkdir(parents=True)
+    for name in experiment_names(20):
+        text = "variants: {control: {}, treatment: {}}\nsplit: {by: session_hash, holdout: 0.1}"
+        (config / "ab" / f"{name}.yaml").write_text(text)
+    with serving(root, _replayed(root), "--config", config, env=TOKEN) as served:
+        call = _caller(served.ready())
+        requests = {
+            "/metrics": lambda _: call("/metrics"),
+            "/v1/abs": lambda _: call("/v1/abs"),
+            "enrollment": lambda n: call("/v1/enrollments", json.dumps({"sessionId": f"new_{n}"})),
+        }
+        with traffic.streaming(root, bench.seed, experiments=20):
+            row(f"{what}, under load: CPU", f"{core_share(served, 30):.1%} of a core")
+            for name, request in requests.items():
+                row(f"{what}, under load: {name}", _latency(request, 300))
+
+
+def _replayed(root: Path) -> Path:
+    data = root.with_name(f"{root.name}-data")
+    with serving(root, data) as served:
+        eventually(lambda: "ready: " in served.output, timeout=600)
+    return data
+
+
+def _freshness(what: str, served: Served, root: Path, turns: int) -> None:
+    """From the append that ends a turn to the end of the first scrape that shows it."""
+    count = _turn_counter(served)
+    counted = count()
+
+    def seen(log: Log) -> None:
+        nonlocal counted
+        log.turn()
+        counted += 1
+        while count() < counted:
+            time.sleep(0.002)
+
+    def new_session() -> Log:
+        return Log(root, f"probe_{time.time_ns()}").start({"probe": "a"})
+
+    active = new_session()
+    row(f"{what}: turn to scrape, new session", _latency(lambda _: seen(new_session()), turns))
+    row(f"{what}: turn to scrape, active session", _latency(lambda _: seen(active), turns))
+
+
+def _after_idling(root: Path) -> str:
+    logs = [Log(root, f"ses_{n:02x}idle").start({"probe": "a"}).idle() for n in range(256)]
+    with serving(root, _replayed(root)) as served:
+        count = _turn_counter(served.ready())
+        wanted, started = count() + len(logs), time.perf_counter()
+        for log in logs:
+            log.turn()
+        while count() < wanted:
+            time.sleep(0.1)
+        return f"{time.perf_counter() - started:.1f} s, the slowest of {len(logs)}"
+
+
+def _turn_counter(served: Served) -> Callable[[], float]:
+    call, series = _caller(served), re.compile(rb'_turns_total{experiment="probe".* (.*)')
+    return lambda: sum(map(float, series.findall(call("/metrics"))))
+
+
+def _caller(served: Served) -> Callable[..., bytes]:
+    address = served.url.removeprefix("http://")
+
+    def call(path: str, body: str | None = None) -> bytes:
+        connection = http.client.HTTPConnection(address)
+        connection.request("POST" if body else "GET", path, body, {"Authorization": "Bearer bench"})
+        answer = connection.getresponse()
+        assert answer.status == 200
+        return answer.read()
+
+    return call
+
+
+def _latency(act: Callable[[int], object], times: int) -> str:
+    random, seconds = Random(0), []
+    for number in range(times):
+        time.sleep(random.uniform(0, 0.2))  # so that no rhythm of the sidecar's is favoured
+        started = time.perf_counter()
+        act(number)
+        seconds.append(time.perf_counter() - started)
+    return f"median {sorted(seconds)[times // 2] * 1000:.0f} ms, p99 {p99(seconds) * 1000:.0f} ms"
