@@ -28,6 +28,13 @@ def test_report_names_a_root_that_does_not_exist(tmp_path):
     assert (result.returncode, result.stderr) == (2, f"Error: {tmp_path}/nowhere does not exist\n")
 
 
+def test_report_fails_when_no_log_can_be_read(rig):
+    rig.log().path.mkdir(parents=True)
+    result = run("report", "--state-root", rig.root)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "not a regular file" in result.stderr
+
+
 def test_a_copy_with_one_more_turn_adds_only_that_turn(rig):
     log = rig.log().start().turn()
     rig.start()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct, structs
 
 from exporter.core.bridge import Arm, ArmKey
-from exporter.core.counts import Counts, add
+from exporter.core.counts import add
 from exporter.core.facts import MAX_AGENTS
 from exporter.core.metrics import cap_tools
 from exporter.core.plan import Plan
@@ -75,19 +75,19 @@ class Snapshot(Struct, frozen=True):
 
     def under(self, plan: Plan) -> "Snapshot":
         """This snapshot without the totals of rules that `plan` no longer has."""
-        arms = {
-            key: arm if plan.in_force(arm.settled) == arm.settled else _in_force(arm, plan)
-            for key, arm in self.arms.items()
-        }
+        arms = dict(self.arms)
+        for key, arm in arms.items():
+            if plan.in_force(arm.settled) != arm.settled:
+                days = {day: plan.in_force(sums) for day, sums in arm.days.items()}
+                arms[key] = structs.replace(_in_force(arm, plan), days=days)
         return structs.replace(self, plan=plan, arms=arms)
 
 
 def _in_force(arm: Arm, plan: Plan) -> Arm:
-    def kept(counts: Counts) -> Counts:
-        return plan.in_force(counts, arm.key.experiment)
-
-    days = {day: kept(sums) for day, sums in arm.days.items()}
-    return Arm(arm.key, arm.started, kept(arm.folded), kept(arm.settled), kept(arm.history), days)
+    """A session counts for every experiment's rules, and an arm keeps only its own."""
+    totals = (plan.in_force(c, arm.key.experiment) for c in (arm.folded, arm.settled, arm.history))
+    folded, settled, history = totals
+    return Arm(arm.key, arm.started, folded, settled, history, arm.days)
 
 
 def _sum(arm: Arm, delta: Arm, started: float) -> Arm:

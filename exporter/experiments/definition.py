@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from datetime import date
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct, structs
 
@@ -44,6 +44,8 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Experiment(Options, frozen=True, kw_only=True):
+    source: ClassVar[str | None] = None  # the only one whose sessions it enrolls
+
     variants: dict[str, Variant]
     split: Split | None = None
     derive: dict[str, Derive] = {}

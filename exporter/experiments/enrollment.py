@@ -45,7 +45,8 @@ def choose_arms(
     """Runs each split. One that fails skips the session."""
     arms: Arms = {}
     for name, experiment in sorted(experiments.items()):
-        if experiment.split is None or experiment.retired:
+        is_elsewhere = experiment.source not in (None, applicant.source)
+        if experiment.split is None or experiment.retired or is_elsewhere:
             continue
         context = SplitContext(
             agent=applicant.agent,

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct, structs
 
@@ -16,6 +16,10 @@ MAX_VARIANTS = 10
 _Profile = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
 # A request's `name` is the automation's. Our other keys mean nothing to OpenHands.
 _OUR_KEYS = frozenset(Options.__struct_fields__) - {"name"}
+
+
+class _Automation(Experiment, frozen=True):
+    source: ClassVar[str | None] = "openhands"
 
 
 class _Request(Struct):
@@ -84,7 +88,7 @@ def _experiment(document: Any) -> Experiment:
             tags={"experimentid": name, "variant": variant.name},
         )
     options = {key: value for key, value in document.items() if key in _OUR_KEYS}
-    return Experiment(
+    return _Automation(
         variants=variants,
         split=split_by_session_hash(weights),
         derive=convert_each(request.derive, Derive.parse, "derive"),

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Callable, Mapping
 from copy import copy
 
+from msgspec import structs
+
 from exporter.core.facts import SessionKey
 from exporter.core.fold import Session, fold
 from exporter.core.problems import Failed, Problems
@@ -45,7 +47,7 @@ class Enroller:
         session = self._current(key)
         if _is_decided(session):
             return _arms_of(session)
-        status = self._status
+        status, applicant = self._status, structs.replace(applicant, source=key.source)
         experiments = status.config.declared.experiments
         unassigned = {name: e for name, e in experiments.items() if name not in session.arms}
         chosen = choose_arms(unassigned, applicant, lambda why: status.report(Failed.split, why))

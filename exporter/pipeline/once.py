@@ -8,7 +8,7 @@ from msgspec import structs
 
 from exporter.core.facts import SessionKey
 from exporter.core.fold import Session
-from exporter.core.problems import Problems
+from exporter.core.problems import Dropped, Problems
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
 from exporter.ledger.database import Unavailable
@@ -53,6 +53,8 @@ def fold_once(
                 if on_session and outcome.session.arms and outcome.state is not State.MORE:
                     on_session(outcome.key, outcome.session)
 
+    if status.problems[Dropped.unreadable] and not status.events_read:
+        raise UserError("no session could be read, for the reason above")
     found = {key.source for key in keys}
     if notice := why_silent(sources, snapshot, found, status.events_read > 0):
         log.warning("%s", notice)

@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+from exporter import Recorder
 from tests.openhands.test_declaration import CONFIG
 
 ID = str(uuid.UUID(int=1))
@@ -50,3 +51,9 @@ def test_beside_an_agent_sdk_root_the_source_is_named(rig, enroll, tmp_path):
     key = enroll(source="openhands").json["abs"]["exp"]
     rig.conversation(tags={}).run()
     assert rig.settle()("turns_total", variant=key) == 1
+
+
+def test_an_automation_enrolls_no_session_of_another_agent(rig, enroll, tmp_path):
+    rig.start(state_root=str(tmp_path / "sdk"))
+    assert enroll().json["abs"] == {}
+    assert Recorder(tmp_path / "sdk", rig.config).session("ses_1").abs == {}
