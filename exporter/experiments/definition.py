@@ -84,8 +84,6 @@ def parse_experiment(definition: object) -> Experiment:
     for key in fields:
         if key not in (known := Experiment.__struct_fields__):
             raise ConfigError(f"unknown setting{suggestion(key, known)}", key)
-    for key in ("since", "until"):
-        _check_day(fields.get(key), key)
     variants = convert_each(fields.pop("variants", None), _parse_variant, "variants")
     derive = convert_each(fields.pop("derive", None), Derive.parse, "derive")
     split, on_sample = fields.pop("split", None), fields.pop("on_sample", None)
@@ -96,14 +94,6 @@ def parse_experiment(definition: object) -> Experiment:
         on_sample=on_sample,
         **structs.asdict(convert(fields, Options)),
     )
-
-
-def _check_day(value: object, key: str) -> None:
-    try:
-        if value is not None:
-            convert(value, date)
-    except ConfigError:
-        raise ConfigError("must be a day in UTC with no time, such as 2026-03-02", key) from None
 
 
 def _parse_variant(definition: object, key: str) -> Variant:

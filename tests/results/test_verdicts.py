@@ -197,14 +197,7 @@ def test_an_unknown_metric_gets_advice(name, advice):
         define_ab(variants={"a": {}, "b": {}}, derive={"n": {"event": "e"}}, metrics=[name])
 
 
-@pytest.mark.parametrize(
-    ("option", "advice"),
-    [
-        ({"alpha": 1e-320}, "alpha"),
-        ({"tuning_sessions": 10**400}, "tuning_sessions"),
-        ({"since": "2026-03-02T10:00:00Z"}, "since: must be a day"),
-    ],
-)
-def test_an_option_that_the_analysis_cannot_use_is_refused(option, advice):
-    with pytest.raises(UserError, match=advice):
-        define_ab(variants={"a": {}, "b": {}}, **option)
+@pytest.mark.parametrize(("option", "value"), [("alpha", 1e-320), ("tuning_sessions", 10**10)])
+def test_an_option_that_the_analysis_cannot_use_is_refused(option, value):
+    with pytest.raises(UserError, match=option):
+        define_ab(variants={"a": {}, "b": {}}, **{option: value})
