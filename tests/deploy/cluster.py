@@ -4,7 +4,7 @@ import json
 import secrets
 import subprocess
 
-from tests.deploy.tools import attempt, find, succeed
+from tests.deploy.tools import attempt, find, isolated, succeed
 from tests.support.process import eventually, free_port, require
 
 _OPERATOR_KINDS = ("PodMonitor", "ServiceMonitor", "PrometheusRule")
@@ -14,8 +14,7 @@ class Cluster:
     def __init__(self, folder, stack):
         self.kubeconfig = folder / "kubeconfig"
         self._folder, self._stack = folder, stack
-        self._kubectl = [find("kubectl", "kubernetes"), f"--kubeconfig={self.kubeconfig}"]
-        self._kubectl += [f"--cache-dir={folder}/cache"]
+        self._kubectl, self._env = find("kubectl", "kubernetes"), isolated(folder)
         store, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         self._start(
             "etcd",
@@ -47,7 +46,7 @@ class Cluster:
 
         def is_ready():
             assert server.poll() is None, (folder / "kube-apiserver.log").read_text()
-            return attempt(*self._kubectl, "get", "--raw=/readyz").returncode == 0
+            return attempt(self._kubectl, "get", "--raw=/readyz", env=self._env).returncode == 0
 
         eventually(is_ready, timeout=120)
         for kind in _OPERATOR_KINDS:
@@ -55,7 +54,7 @@ class Cluster:
         self.kubectl("wait", "--for=condition=Established", "crd", "--all")
 
     def kubectl(self, *arguments, **options):
-        return succeed(*self._kubectl, *arguments, **options)
+        return succeed(self._kubectl, *arguments, env=self._env, **options)
 
     def create(self, manifest, *flags):
         return self.kubectl("create", "-f", "-", *flags, input=json.dumps(manifest))

@@ -1,12 +1,10 @@
 """Renders the chart with a real Helm."""
 
-import os
 import shutil
 
 from ruamel.yaml import YAML
 
-from tests.deploy.tools import PROJECT, TOOLS, attempt, find, succeed
-from tests.support.process import require
+from tests.deploy.tools import PROJECT, attempt, find, isolated, missing, succeed
 
 CHART = PROJECT / "helm" / "ab-exporter"
 SCENARIOS = {p.name.removesuffix("-values.yaml"): p for p in sorted((CHART / "ci").iterdir())}
@@ -15,12 +13,9 @@ SCENARIOS = {p.name.removesuffix("-values.yaml"): p for p in sorted((CHART / "ci
 class Helm:
     def __init__(self, major, home):
         self.path = find("helm", f"helm{major}")
-        if not succeed(self.path, "version", "--short").stdout.startswith(f"v{major}."):
-            require(str(TOOLS / f"helm{major}" / "bin" / "helm"))
-        # Never the developer's own cluster or repositories.
-        ours = {f"HELM_{part}_HOME": str(home) for part in ("CACHE", "CONFIG", "DATA")}
-        self._env = ours | {"PATH": os.environ["PATH"], "KUBECONFIG": str(home / "no-cluster")}
-        self._home = home
+        self._home, self._env = home, isolated(home)
+        if not self("version", "--short").stdout.startswith(f"v{major}."):
+            missing(f"Helm {major}")
 
     def __call__(self, *arguments, values=None):
         return succeed(self.path, *arguments, input=values, env=self._env)

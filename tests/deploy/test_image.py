@@ -1,5 +1,6 @@
 """The image, built on a base of our own so that no image registry is needed."""
 
+import json
 import os
 import re
 import signal
@@ -11,9 +12,11 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests.deploy.pod import Pod
-from tests.deploy.tools import PROJECT, TOOLS, succeed
+from tests.deploy.tools import PROJECT, TOOLS, missing, succeed
 from tests.support.logs import Log
 from tests.support.process import Served, require
+
+BASE = TOOLS / "base.tar"
 
 
 def test_the_pins_satisfy_the_projects_requirements():
@@ -24,19 +27,37 @@ def test_the_pins_satisfy_the_projects_requirements():
         assert pin and pin in wanted.specifier, "run the command atop requirements-image.txt"
 
 
-@pytest.mark.skipif(not os.environ.get("CI"), reason="slow, and needs root; set CI=true to run it")
-def test_the_image_serves_a_state_root_as_its_own_user(helm, tmp_path, cleanup, monkeypatch):
-    monkeypatch.setenv("BUILDAH_ISOLATION", "chroot")
+@pytest.fixture
+def buildah(tmp_path, monkeypatch):
+    """The command, with a store of its own that holds the image `base`."""
     storage = (f"--root={tmp_path}/images", f"--runroot={tmp_path}/run", "--storage-driver=vfs")
     buildah = [require("buildah"), *storage]
-    cleanup.callback(succeed, *buildah, "rmi", "--all", "--force")
-    _make_base(buildah, tmp_path)
+    if not BASE.exists() or os.geteuid() != 0:
+        missing(f"root, and {BASE.relative_to(PROJECT)}")
+    monkeypatch.setenv("BUILDAH_ISOLATION", "chroot")
+    succeed(*buildah, "from", "--name=base", "scratch")
+    succeed(*buildah, "add", "base", BASE, "/")
+    # So that pip trusts what this machine trusts.
+    trusted = os.path.realpath(ssl.get_default_verify_paths().cafile)
+    succeed(*buildah, "copy", "base", trusted, "/etc/trusted.pem")
+    variables = ("--env=PIP_CERT=/etc/trusted.pem", "--env=PATH=/usr/sbin:/usr/bin")
+    succeed(*buildah, "config", *variables, "base")
+    succeed(*buildah, "commit", "--rm", "base", "base")
+    yield buildah
+    succeed(*buildah, "rmi", "--all", "--force")
+
+
+def test_the_image_serves_a_state_root_as_its_own_user(helm, buildah, tmp_path, cleanup):
     succeed(*buildah, "build", "--pull-never", "--build-arg=BASE_IMAGE=base", "-t", "ours", PROJECT)
     succeed(*buildah, "from", "--pull-never", "--name=ours", "ours")
     assert succeed(*buildah, "run", "ours", "id", "-u").stdout == "10001\n"
+    config = json.loads(succeed(*buildah, "inspect", "ours").stdout)["OCIv1"]["config"]
+    # Now the user can write to its volumes alone, as under readOnlyRootFilesystem.
+    succeed(*buildah, "run", "--user=0", "ours", "chmod", "755", "/tmp", "/var/tmp")
 
-    pod = Pod(helm.render(), tmp_path / "pod")
-    log = Log(pod.volume("state")).start({"simulated": "control"}).turn(tools=2)
+    values = "agent: {image: mine}\nexperiments: {exp: {control: a, variants: {a: {}, b: {}}}}"
+    pod = Pod(helm.render(values), tmp_path / "pod")
+    log = Log(pod.volume("state")).start().turn(tools=2)
     log.path.chmod(0o600)
     for path in (log.path, pod.volume("ab-ledger")):
         os.chown(path, 10001, 10001)
@@ -47,32 +68,14 @@ def test_the_image_serves_a_state_root_as_its_own_user(helm, tmp_path, cleanup, 
         f"--volume={folder}:{mount['mountPath']}:{'ro' if mount.get('readOnly') else 'rw'}"
         for mount, folder in pod.mounts(container)
     )
-    command = [*buildah, "run", *flags, "ours", "ab-exporter"]  # `run` ignores the entrypoint
+    command = [*buildah, "run", *flags, "ours", *config["Entrypoint"]]  # which `run` ignores
     served = Served(*container["args"], command=command, start_new_session=True)
     cleanup.callback(_end_group, served.process)
 
-    assert served.ready().scrape()("variant_info", label="Simulated baseline") == 1
+    assert served.ready().scrape()("variant_info", variant="b") == 1  # known only from the config
     log.turn()
     assert served.shows("turns_total", 2)("tool_calls_total") == 3
     assert {path.stat().st_uid for path in pod.volume("ab-ledger").iterdir()} == {10001}
-
-
-def _make_base(buildah, folder):
-    archive = TOOLS / "base.tar"
-    if not archive.exists():
-        packages, root = "--include=python3,python3-venv", folder / "debian"
-        succeed(require("debootstrap"), "--variant=minbase", packages, "bookworm", root)
-        TOOLS.mkdir(exist_ok=True)
-        succeed("tar", "-C", root, "-cf", partial := archive.with_suffix(".partial"), ".")
-        partial.replace(archive)
-    succeed(*buildah, "from", "--name=base", "scratch")
-    succeed(*buildah, "add", "base", archive, "/")
-    # So that pip trusts what this machine trusts.
-    trusted = os.path.realpath(ssl.get_default_verify_paths().cafile)
-    succeed(*buildah, "copy", "base", trusted, "/etc/trusted.pem")
-    variables = ("--env=PIP_CERT=/etc/trusted.pem", "--env=PATH=/usr/sbin:/usr/bin")
-    succeed(*buildah, "config", *variables, "base")
-    succeed(*buildah, "commit", "--rm", "base", "base")
 
 
 def _end_group(process):

@@ -70,6 +70,13 @@ def test_the_notes_say_when_the_agent_is_simulated(release):
     assert "SIMULATED" not in release("upgrade", CHART, "--set", "agent.image=mine").stdout
 
 
+def test_the_tools_write_nothing_to_the_working_folder(cluster, release, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    release("install", CHART)
+    assert cluster.get("statefulsets", release.namespace)
+    assert list(tmp_path.iterdir()) == []
+
+
 def _pod_of(workload):
     spec = workload["spec"]["template"]["spec"]
     names = [
