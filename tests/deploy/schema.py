@@ -7,10 +7,12 @@ import json
 
 import msgspec
 
+from exporter.analysis.measures import BUILT_IN
 from exporter.core.facts import MAX_NAME_LENGTH
+from exporter.core.rules import Event
 from exporter.experiments.definition import Experiment, Options, Variant
 from exporter.experiments.derive import Derive
-from exporter.experiments.splits import DECLARED_SPLITS
+from exporter.experiments.splits import DECLARED_SPLITS, SplitContext
 from exporter.settings import PATH_SETTINGS, Settings
 from tests.deploy.helm import CHART
 
@@ -34,6 +36,10 @@ def definitions():
         "derive": _map("Derive", _NAME),
         "split": _ref("Split"),
     }
+    experiment["properties"]["metrics"]["items"] |= {
+        "if": {"pattern": r"^custom\."},
+        "else": {"enum": [measure.key for measure in BUILT_IN]},
+    }
     assert {*experiment["properties"], "on_sample"} == set(Experiment.__struct_fields__)
     # Helm sorts keys, so the first variant would no longer be the control.
     experiment["if"] = {"required": ["retired"], "properties": {"retired": {"const": True}}}
@@ -48,20 +54,28 @@ def definitions():
             for by, kind in DECLARED_SPLITS.items()
         ],
     }
-    # What the types leave to their own code. A condition's values must be text, since Helm turns
-    # NO into false and 1.10 into 1.1, while "true" and "404" match a boolean and a number too.
-    text = {"type": ["string", "null"]}
+    _narrow(found["Derive"], Event)
+    found["Derive"]["required"] = ["event"]
+    for kind in DECLARED_SPLITS.values():
+        _narrow(found[kind.__name__], SplitContext)
+    return found
+
+
+def _narrow(struct, subject):
+    """Adds what the types leave to their own code. Paths start at a field of `subject`."""
+    path = {"type": "string", "pattern": rf"^({'|'.join(subject.__struct_encode_fields__)})(\.|$)"}
+    # A condition's values must be text, since Helm turns NO into false and 1.10 into 1.1, while
+    # "true" and "404" match a boolean and a number too.
+    text = ["string", "null"]
+    wanted = {"type": [*text, "array"], "items": {"type": text}}
     narrower = {
-        "where": {"additionalProperties": {"type": [*text["type"], "array"], "items": text}},
+        "where": {"propertyNames": path, "additionalProperties": wanted},
         "holdout": {"minimum": 0, "maximum": 1},
         "then": _ref("Split"),
-        "value": {"type": "string"},
+        "value": path,
     }
-    for kind in (Derive, *DECLARED_SPLITS.values()):
-        for key, schema in found[kind.__name__]["properties"].items():
-            schema |= narrower.get(key, {})
-    found["Derive"]["required"] = ["event"]
-    return found
+    for key, schema in struct["properties"].items():
+        schema |= narrower.get(key, {})
 
 
 def _ref(name):

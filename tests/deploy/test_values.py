@@ -51,6 +51,13 @@ def test_the_schema_follows_the_config_types():
         (experiment("split: {by: if, where: {}, then: {by: always, variant: c}}"), '"c" is not'),
         (experiment("derive: {d: {where: {data.a: b}}}"), "event"),
         (experiment("derive: {d: {event: x, where: {data.country: NO}}}"), "data.country"),
+        (experiment("derive: {d: {event: x, where: {toolName: b}}}"), "toolName"),
+        (experiment("derive: {d: {event: x, value: usage.tokens}}"), "usage.tokens"),
+        (experiment("split: {by: if, where: {channel: x}, then: {by: random}}"), "channel"),
+        (experiment("metrics: [failurRate]"), "failureRate"),
+        (experiment("metrics: [custom.d]"), "no rule of that name"),
+        (experiment(variants="{a: {}, b: {plugins: [{ref: v1}]}}"), "source"),
+        ("experiments: {d: {retired: true, name: e}, e: {retired: true}}", "one name"),
         (experiment("since: 2026-02-01, until: 2026-01-01"), "before since"),
         (experiment() + "\nexperimentFiles: {e.py: x}", "one name"),
         (AGENT + "replicas: 2\nstate: {existingClaim: shared}", "mode=standalone"),
@@ -95,6 +102,15 @@ def test_text_and_numbers_reach_the_exporter_unchanged(each_helm, tmp_path):
               "on": {label: "1.10", instructions: "{{ .Release.Name }}\\n  $(HOME): no\\n"}
               "off": {label: "null"}
             split: {by: session_hash, salt: "007", weights: {"on": 30000000, "off": 0}}
+          tagged:
+            name: A name with spaces
+            control: a
+            variants:
+              a: {model: small, plugins: [{source: x, ref: "1.10"}], tags: {variant: a}}
+              b: {}
+            split: {by: if, where: {attributes.plan: [pro, "7"]}, then: {by: random}}
+            derive: {score: {event: scored, value: data.score}}
+            metrics: [failureRate, custom.score]
     """
     flag = f"--set-file=experimentFiles.whole\\.yaml={tmp_path}/text.yaml"
     pod = Pod(each_helm.render(values, flag), tmp_path)
@@ -104,6 +120,9 @@ def test_text_and_numbers_reach_the_exporter_unchanged(each_helm, tmp_path):
     assert (pod.volume("ab-experiments") / "whole.yaml").read_text() == text
     assert (config.settings.max_line_bytes, config.settings.sample_retention_days) == (2**36, 1e-7)
     assert config.declared.experiments["old"].retired
+    tagged = config.declared.experiments["A name with spaces"]
+    assert tagged.variants["a"].plugins[0].ref == "1.10"
+    assert tagged.metrics == ["failureRate", "custom.score"]
     typed = config.declared.experiments["typed"]
     assert {key: v.label for key, v in typed.variants.items()} == {"on": "1.10", "off": "null"}
     assert typed.variants["on"].instructions == "{{ .Release.Name }}\n  $(HOME): no\n"

@@ -1,17 +1,22 @@
 {{- /* Renders nothing. Checks the names in experiments, which the schema cannot relate. */}}
-{{- $stems := dict }}
+{{- $taken := dict }}
 {{- range $file, $_ := .Values.experimentFiles }}
-  {{- $_ := set $stems (trimSuffix (ext $file) $file) $file }}
+  {{- $_ := set $taken (trimSuffix (ext $file) $file) (print "experimentFiles' " $file) }}
 {{- end }}
 
 {{- range $name, $experiment := .Values.experiments }}
-  {{- with get $stems $name }}
-    {{- fail (printf "experiments.%s and experimentFiles' %s have one name: rename or remove one" $name .) }}
+  {{- $names := list $name $experiment.name | compact }}
+  {{- range $names }}
+    {{- with get $taken . }}
+      {{- fail (printf "experiments.%s and %s have one name: rename or remove one" $name .) }}
+    {{- end }}
   {{- end }}
+  {{- range $names }}{{ $_ := set $taken . (print "experiments." $name) }}{{ end }}
   {{- $variants := $experiment.variants | default dict }}
+  {{- $derive := $experiment.derive | default dict }}
 
   {{- /* Helm has already made true of `on` and 1.1 of `1.10`, so such a name cannot be trusted. */}}
-  {{- range concat (list $name) (keys $variants) (keys ($experiment.derive | default dict)) }}
+  {{- range concat (list $name) (keys $variants) (keys $derive) }}
     {{- if regexMatch `^(true|false|-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?)$` . }}
       {{- fail (printf "experiments.%s: Helm rewrites names such as on, no, y and 1.10, and %q may be one: put it in quotes, or pass the experiment as text in experimentFiles if it is a number, true or false" $name .) }}
     {{- end }}
@@ -30,6 +35,11 @@
   {{- range $key, $_ := $variants }}{{ $heaviest = maxf $heaviest (dig $key 1 $weights) }}{{ end }}
   {{- if and $weights (not $heaviest) }}
     {{- fail (printf "experiments.%s: give at least one variant a positive weight" $name) }}
+  {{- end }}
+  {{- range $experiment.metrics }}
+    {{- if and (hasPrefix "custom." .) (not (hasKey $derive (trimPrefix "custom." .))) }}
+      {{- fail (printf "experiments.%s: metrics has %q, but derive has no rule of that name" $name .) }}
+    {{- end }}
   {{- end }}
   {{- if and $experiment.since $experiment.until (lt (toString $experiment.until) (toString $experiment.since)) }}
     {{- fail (printf "experiments.%s: until must not be before since" $name) }}
