@@ -61,6 +61,10 @@ class Manifests:
     def pod(self):
         return self.template["spec"]
 
+    @property
+    def claims(self):
+        return self.one("StatefulSet")["spec"]["volumeClaimTemplates"]
+
     def container(self, name="ab-exporter"):
         (only,) = (
             container

@@ -65,7 +65,7 @@ class Pod:
             return re.sub(f"(^|=)({'|'.join(paths)})", rf"\1{root}\2", text)
 
         env = {name: moved(value) for name, value in self.env(container).items()}
-        return [moved(argument) for argument in container["args"]], env
+        return [moved(argument) for argument in container.get("args", [])], env
 
 
 def _project(files, folder):

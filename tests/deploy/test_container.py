@@ -5,6 +5,8 @@ import queue
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from uuid import UUID
 
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
@@ -17,6 +19,7 @@ from tests.support.process import COMMAND, ENVIRONMENT, Served, eventually, run
 SECRETS = {
     "ab-token": {"token": "a-token-that-sees-everything"},
     "ab-tokens": {"tokens.yaml": "team: {token: a-token-for-one-principal}"},
+    "openhands": {"session-api-key": "hush"},
     "otlp-headers": {"headers": "x-api-key=hush"},
 }
 NO_COLLECTOR = ("--set", "otlp.endpoint=")
@@ -74,13 +77,63 @@ def test_a_root_may_be_a_folder_of_the_volume(helm, tmp_path, start):
     assert start(pod).scrape()("turns_total") == 1
 
 
-def test_the_default_install_counts_its_simulated_agent(helm, tmp_path, start, cleanup):
+def test_the_secrets_tokens_enroll_sessions_and_see_their_own(helm, tmp_path, start):
+    pod = Pod(helm.scenario("agent"), tmp_path, SECRETS)
+    served = start(pod)
+    agents = pod.env(pod.manifests.container("agent"))["AB_EXPORTER_TOKEN"]
+    teams = "a-token-for-one-principal"
+
+    def call(path, token, body=None):
+        status, answer, _ = served.get(path, body, {"Authorization": f"Bearer {token}"})
+        assert status == 200, answer
+        return json.loads(answer)
+
+    def sees(token):
+        return {session["sessionId"] for session in call("/v1/abs", token)["sessions"]}
+
+    for session, token in (("agents", agents), ("teams", teams)):
+        call("/v1/enrollments", token, json.dumps({"sessionId": session}).encode())
+    eventually(lambda: sees(agents) == {"agents", "teams"})
+    assert sees(teams) == {"teams"}
+    assert served.get("/v1/enrollments", b'{"sessionId": "anyones"}')[0] == 401
+
+
+def test_the_openhands_scenario_counts_what_its_server_writes(helm, tmp_path, start):
+    pod = Pod(helm.scenario("openhands"), tmp_path, SECRETS)
+    served = start(pod)  # before the server has made its folder, as in a new pod
+    _, env = pod.outside_a_container("agent")
+    folder = Path(env["OH_CONVERSATIONS_PATH"], "a" * 32)
+    (folder / "events").mkdir(parents=True)
+    status = {"kind": "ConversationStateUpdateEvent", "key": "execution_status"}
+    events = [status | {"value": "running"}, {"kind": "ActionEvent"}, status | {"value": "error"}]
+    for number, event in enumerate(events):
+        path = folder / "events" / f"event-{number:05}-{UUID(int=number)}.json"
+        path.write_text(json.dumps(event | {"timestamp": f"2026-03-01T00:00:0{number}"}))
+    (folder / "base_state.json").write_text("{}")
+    tags = {"experimentid": "review-plugin", "variant": "next"}
+    meta = {"tags": tags, "created_at": "2026-03-01T00:00:00Z"}
+    (folder / "meta.json").write_text(json.dumps(meta))
+
+    scrape = served.shows("turn_failures_total", 1, variant="next")
+    assert scrape("tool_calls_total", variant="next") == 1
+    assert scrape("variant_share", variant="next") == 0.2
+
+
+def test_the_simulated_agent_is_counted_until_a_real_one_comes(helm, tmp_path, start, cleanup):
     pod = Pod(helm.render(), tmp_path)
     served = start(pod)
     arguments, env = pod.outside_a_container("agent")
     agent = cleanup.enter_context(subprocess.Popen([*COMMAND, *arguments], env=ENVIRONMENT | env))
     cleanup.callback(agent.kill)
     eventually(lambda: served.scrape()("sessions_total", experiment="simulated"))
+    agent.terminate()
+    assert agent.wait(30) == 0
+    served.kill()
+
+    upgraded = Pod(helm.render("agent: {image: mine}"), tmp_path)
+    assert upgraded.manifests.claims == pod.manifests.claims  # an upgrade may not change them
+    Log(upgraded.volume("state")).start()
+    assert start(upgraded).scrape()("sessions_total") == 1
 
 
 def test_otlp_has_the_pods_name_and_the_secrets_headers(helm, tmp_path, start, cleanup):

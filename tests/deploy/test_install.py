@@ -65,7 +65,7 @@ def test_a_pod_security_warning_would_be_seen(release):
     assert "PodSecurity" in release("install", CHART, values=values).stderr
 
 
-def test_the_notes_say_when_the_agent_is_simulated(release):
+def test_the_notes_say_so_until_a_real_agent_replaces_the_simulated_one(release):
     assert "SIMULATED" in release("install", CHART).stdout
     assert "SIMULATED" not in release("upgrade", CHART, "--set", "agent.image=mine").stdout
 

@@ -34,8 +34,7 @@ def test_a_sidecar_cannot_harm_its_agent(helm, scenario):
     assert ours["securityContext"]["readOnlyRootFilesystem"]
     assert ours["securityContext"]["runAsUser"] == manifests.pod["securityContext"]["runAsUser"]
     assert manifests.pod["automountServiceAccountToken"] is False
-    claims = manifests.one("StatefulSet")["spec"]["volumeClaimTemplates"]
-    assert "ab-ledger" in [claim["metadata"]["name"] for claim in claims]
+    assert "ab-ledger" in [claim["metadata"]["name"] for claim in manifests.claims]
 
 
 def test_the_sidecar_is_native_unless_told_otherwise(helm):

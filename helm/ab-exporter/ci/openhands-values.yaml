@@ -5,6 +5,10 @@ agent:
     - {name: http, containerPort: 8000}
   env:
     - {name: OH_CONVERSATIONS_PATH, value: /workspace/conversations}
+    # Without a key, whoever reaches the Service can run commands in the pod.
+    - name: OH_SESSION_API_KEYS_0
+      valueFrom:
+        secretKeyRef: {name: openhands, key: session-api-key}
 podSecurityContext:
   runAsUser: 10001
 state:

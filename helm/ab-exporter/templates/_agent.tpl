@@ -19,7 +19,7 @@
     {{- toYaml .Values.exporter.securityContext | nindent 4 }}
   {{- end }}
   volumeMounts:
-    - name: {{ quote $state.volumeName }}
+    - name: {{ include "ab-exporter.stateVolume" . | quote }}
       mountPath: {{ empty $agent.image | ternary "/agent-state" $state.mountPath | quote }}
     {{- if not $agent.image }}
     {{- include "ab-exporter.configMounts" . | nindent 4 }}
@@ -32,4 +32,9 @@
 {{/* Not empty when this release runs the simulated agent. */}}
 {{- define "ab-exporter.isSimulated" -}}
 {{- if and (eq .Values.mode "sidecar") (not .Values.agent.image) }}true{{ end -}}
+{{- end }}
+
+{{/* Made-up sessions stay off the claim, which a real agent may get at the next upgrade. */}}
+{{- define "ab-exporter.stateVolume" -}}
+{{ if include "ab-exporter.isSimulated" . }}ab-simulated{{ else }}{{ .Values.state.volumeName }}{{ end }}
 {{- end }}

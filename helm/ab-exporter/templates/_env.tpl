@@ -1,7 +1,8 @@
 {{/* Variables and not flags, so that `kubectl exec … ab-exporter report` needs no arguments. */}}
 {{- define "ab-exporter.env" -}}
 - {name: AB_EXPORTER_CONFIG, value: /etc/ab-exporter}
-- {name: AB_EXPORTER_DATA_DIR, value: /var/lib/ab-exporter}
+- name: AB_EXPORTER_DATA_DIR
+  value: /var/lib/ab-exporter{{ if include "ab-exporter.isSimulated" . }}/simulated{{ end }}
 - {name: AB_EXPORTER_LISTEN, value: "{{ .Values.exporter.host }}:{{ int .Values.exporter.port }}"}
 {{- with .Values.state.agentSdkRoot }}
 - {name: AB_EXPORTER_STATE_ROOT, value: {{ print "/agent-state/" . | clean | quote }}}

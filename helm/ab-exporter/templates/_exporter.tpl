@@ -33,7 +33,7 @@ experiments or the settings, so changing those restarts nothing.
     {{- $user := pick .Values.podSecurityContext "runAsUser" "runAsGroup" "runAsNonRoot" "seccompProfile" }}
     {{- mergeOverwrite (deepCopy $user) $exporter.securityContext | toYaml | nindent 4 }}
   volumeMounts:
-    - {name: {{ quote .Values.state.volumeName }}, mountPath: /agent-state, readOnly: true}
+    - {name: {{ include "ab-exporter.stateVolume" . | quote }}, mountPath: /agent-state, readOnly: true}
     - {name: ab-ledger, mountPath: /var/lib/ab-exporter}
     {{- include "ab-exporter.configMounts" . | nindent 4 }}
     {{- if .Values.auth.tokensFile.secret }}

@@ -34,7 +34,7 @@
   {{- fail "the simulated agent writes only Agent SDK logs: set agent.image to your OpenHands server" }}
 {{- end }}
 {{- if and (include "ab-exporter.isSimulated" .) $v.state.existingClaim }}
-  {{- fail "the simulated agent would write made-up sessions to state.existingClaim: set agent.image, or use mode=standalone to only read the claim" }}
+  {{- fail "with no agent.image you would see made-up sessions, not those of state.existingClaim: set agent.image, or use mode=standalone to only read the claim" }}
 {{- end }}
 {{- range $v.agent.volumeMounts }}
   {{- if eq .name "ab-ledger" }}

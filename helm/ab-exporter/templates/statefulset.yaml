@@ -57,6 +57,9 @@ spec:
         {{- end }}
       volumes:
         {{- include "ab-exporter.volumes" . | nindent 8 }}
+        {{- if include "ab-exporter.isSimulated" . }}
+        - {name: ab-simulated, emptyDir: {sizeLimit: 1Gi}}
+        {{- end }}
         {{- with .Values.state.existingClaim }}
         - name: {{ quote $.Values.state.volumeName }}
           {{- /* A read-only claim also keeps our fsGroup from changing the agent's files. */}}
