@@ -6,13 +6,13 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from uuid import UUID
 
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
 from tests.deploy.helm import SCENARIOS
 from tests.deploy.pod import NAME, Pod
+from tests.openhands.conversation import Conversation
 from tests.support.logs import Log
 from tests.support.process import COMMAND, ENVIRONMENT, Served, eventually, run
 
@@ -102,17 +102,8 @@ def test_the_openhands_scenario_counts_what_its_server_writes(helm, tmp_path, st
     pod = Pod(helm.scenario("openhands"), tmp_path, SECRETS)
     served = start(pod)  # before the server has made its folder, as in a new pod
     _, env = pod.outside_a_container("agent")
-    folder = Path(env["OH_CONVERSATIONS_PATH"], "a" * 32)
-    (folder / "events").mkdir(parents=True)
-    status = {"kind": "ConversationStateUpdateEvent", "key": "execution_status"}
-    events = [status | {"value": "running"}, {"kind": "ActionEvent"}, status | {"value": "error"}]
-    for number, event in enumerate(events):
-        path = folder / "events" / f"event-{number:05}-{UUID(int=number)}.json"
-        path.write_text(json.dumps(event | {"timestamp": f"2026-03-01T00:00:0{number}"}))
-    (folder / "base_state.json").write_text("{}")
     tags = {"experimentid": "review-plugin", "variant": "next"}
-    meta = {"tags": tags, "created_at": "2026-03-01T00:00:00Z"}
-    (folder / "meta.json").write_text(json.dumps(meta))
+    Conversation(Path(env["OH_CONVERSATIONS_PATH"])).run(end="error").tag(tags)
 
     scrape = served.shows("turn_failures_total", 1, variant="next")
     assert scrape("tool_calls_total", variant="next") == 1
