@@ -47,8 +47,8 @@ class Session(Struct, omit_defaults=True, gc=False):
         return min((membership.at for membership in self.arms.values()), default=0)
 
     @property
-    def has_ended_a_turn(self) -> bool:
-        return self.settled.get("turns", 0) > 0
+    def can_enroll(self) -> bool:
+        return self.principal is None and not self.settled.get("turns")
 
     def folded_for(self, membership: Membership) -> Counts:
         """What the session has done in an experiment, a running turn included."""

@@ -79,8 +79,7 @@ class Enrollments:
 
     def facts_for(self, key: SessionKey, session: Session) -> list[Fact]:
         """The facts of the session's enrollment, if it has one that it has yet to fold."""
-        # Nobody is enrolled once a turn has ended, so most readings need no look-up.
-        if not self.last or session.principal is not None or session.has_ended_a_turn:
+        if not (self.last and session.can_enroll):
             return []
         with self._using():
             rows = self._query(f"SELECT enrollment FROM enrollments WHERE {_IS_KEY}", key)

@@ -1,47 +1,75 @@
 """Renders a scrape."""
 
 import gzip
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate
+from typing import NamedTuple
 
-from prometheus_client.core import Metric, Sample
+from prometheus_client.core import Metric
 from prometheus_client.exposition import choose_encoder, gzip_accepted
 from prometheus_client.utils import floatToGoString
 
 from exporter.core.metrics import DURATION_BOUNDS
-from exporter.outputs.families import Family
+from exporter.outputs.families import Family, Kind
 
 _BOUNDS = [floatToGoString(bound) for bound in (*DURATION_BOUNDS, float("inf"))]  # type: ignore[no-untyped-call]
 
 
-def render(families: Iterable[Family], accept: str, encodings: str) -> tuple[bytes, dict[str, str]]:
+class _Shape(NamedTuple):
+    """A family without its values."""
+
+    name: str
+    kind: Kind
+    help: str
+    labels: tuple[tuple[tuple[str, str], ...], ...]
+    has_created: bool
+
+
+def render(families: Sequence[Family], accept: str, encodings: str) -> tuple[bytes, dict[str, str]]:
     """The body and the headers that answer these Accept and Accept-Encoding headers."""
-    encode, content_type = choose_encoder(accept)
-    body = encode(_Collector(families, with_created="openmetrics" in content_type))
+    _, content_type = choose_encoder(accept)
+    shapes, values = [], []
+    for family in families:
+        # The classic format would take each `_created` for a new gauge.
+        has_created = "openmetrics" in content_type and family.kind != "gauge"
+        labels = tuple([tuple(point.labels.items()) for point in family.points])
+        shapes.append(_Shape(family.name, family.kind, family.help, labels, has_created))
+        values += _values(family, has_created)
+    body = _template(accept, tuple(shapes)) % tuple(map(float, values))
     if not gzip_accepted(encodings):
         return body, {"Content-Type": content_type}
     return gzip.compress(body, 1), {"Content-Type": content_type, "Content-Encoding": "gzip"}
 
 
-class _Collector:
-    def __init__(self, families: Iterable[Family], with_created: bool) -> None:
-        self._families = families
-        self._with_created = with_created  # the classic format would take each for a new gauge
+@lru_cache(2)
+def _template(accept: str, shapes: tuple[_Shape, ...]) -> bytes:
+    """The scrape with a gap for each value. Encoding labels is slow, and they seldom change."""
+    encode, _ = choose_encoder(accept)
+    return encode(_Zeros(shapes)).replace(b"%", b"%%").replace(b" 0.0\n", b" %a\n")
+
+
+def _values(family: Family, has_created: bool) -> list[float]:
+    """In the order of `_Zeros`."""
+    values: list[float] = []
+    for point in family.points:
+        if family.kind == "histogram":
+            values += (*accumulate(point.buckets), sum(point.buckets))
+        values += (point.value, point.started) if has_created else (point.value,)
+    return values
+
+
+class _Zeros(NamedTuple):
+    shapes: tuple[_Shape, ...]
 
     def collect(self) -> Iterator[Metric]:
-        for family in self._families:
-            metric = Metric(family.name.removesuffix("_total"), family.help, family.kind)
-            metric.samples = list(self._samples(family, metric.name))
+        for shape in self.shapes:
+            metric = Metric(stem := shape.name.removesuffix("_total"), shape.help, shape.kind)
+            names = [f"{stem}_count", f"{stem}_sum"] if shape.kind == "histogram" else [shape.name]
+            names += [f"{stem}_created"] * shape.has_created
+            for labels in map(dict, shape.labels):
+                for bound in _BOUNDS if shape.kind == "histogram" else ():
+                    metric.add_sample(f"{stem}_bucket", labels | {"le": bound}, 0)
+                for name in names:
+                    metric.add_sample(name, labels, 0)
             yield metric
-
-    def _samples(self, family: Family, stem: str) -> Iterator[Sample]:
-        for point in family.points:
-            if family.kind == "histogram":
-                for bound, count in zip(_BOUNDS, accumulate(point.buckets), strict=True):
-                    yield Sample(f"{stem}_bucket", point.labels | {"le": bound}, count)
-                yield Sample(f"{stem}_count", point.labels, sum(point.buckets))
-                yield Sample(f"{stem}_sum", point.labels, point.value)
-            else:
-                yield Sample(family.name, point.labels, point.value)
-            if self._with_created and family.kind != "gauge":
-                yield Sample(f"{stem}_created", point.labels, point.started)

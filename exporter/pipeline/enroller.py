@@ -45,7 +45,7 @@ class Enroller:
             return {}
         key = self._key(applicant)
         session = self._current(key)
-        if _is_decided(session):
+        if not session.can_enroll:
             return _arms_of(session)
         status, applicant = self._status, structs.replace(applicant, source=key.source)
         experiments = status.config.declared.experiments
@@ -56,7 +56,7 @@ class Enroller:
             raise Unavailable("the fold has stalled")
         try:
             session = self._caught_up(key, session)
-            if _is_decided(session):
+            if not session.can_enroll:
                 return _arms_of(session)
             chosen = {name: variant for name, variant in chosen.items() if name not in session.arms}
             enrollment = Enrollment(principal, applicant.channel_id, status.clock(), chosen)
@@ -104,16 +104,12 @@ class Enroller:
             except FileNotFoundError:
                 return session
             except OSError as error:
-                if _is_decided(session):
+                if not session.can_enroll:
                     return session
                 raise Unavailable(explain(error, next(iter(source.folders(key))))) from None
             session.cursor, facts = reading.cursor, reading.facts
             if not reading.more:
                 return fold(session, facts, plan).session
-
-
-def _is_decided(session: Session) -> bool:
-    return session.principal is not None or session.has_ended_a_turn
 
 
 def _arms_of(session: Session) -> Arms:

@@ -63,6 +63,7 @@ class Loop:
         enroller = Enroller(self._sources, enrollments, self._view, status, lambda: inbox.put([]))
         self.stores = Stores(self._view, enroller)
         self._is_time_to_sweep = Every(sweep.INTERVAL)
+        self._is_time_to_poll = Every(notifier.POLL_SECONDS)
         self._is_time_to_save = Every(5)
         self._is_time_to_prune = Every(60)
         self._has_more_to_prune = False
@@ -85,7 +86,7 @@ class Loop:
         if self.is_busy:
             timeout = 0
         elif self._notifier.polled:
-            timeout = min(timeout, notifier.POLL_SECONDS)
+            timeout = min(timeout, self._is_time_to_poll.remaining(self._status.clock()))
         paths: list[str] = []
         with suppress(Empty):
             paths += self._inbox.get(timeout=timeout)
@@ -98,10 +99,12 @@ class Loop:
         status.heartbeat = now = status.clock()
         if self._view.damage:
             raise self._view.damage
-        due: list[SessionKey] = self._notifier.keys_for(paths, now)
-        due += self._tailer.sweep.changed(self._notifier.polled, now)
+        changed = self._notifier.keys_for(paths, now)
+        if self._is_time_to_poll(now):
+            changed += self._polled(now)
+        due = self._tailer.glances.urgent(changed)
         if is_sweep := self._is_time_to_sweep(now):
-            due += self._tailer.find()
+            due += self._tailer.glances.overdue(self._tailer.find())
         self._tailer.step(due)
         self.stores.enroller.note_counted(self._tailer.last_enrollment)
         self._callbacks.offer(self._books.head.last_sample)
@@ -123,9 +126,14 @@ class Loop:
         self._callbacks.close(_CALLBACK_SECONDS)
         self._books.save(delivered=self._callbacks.positions())
 
+    def _polled(self, now: float) -> list[SessionKey]:
+        """A streaming session has most likely changed, so it is not worth a probe."""
+        polled, streaming = self._notifier.polled.keys(), self._tailer.glances.streaming
+        return [*(polled & streaming), *self._tailer.sweep.changed(polled - streaming, now)]
+
     def _do_chores(self, now: float) -> None:
         if self._status.config.settings.notifications:
-            self._notifier.follow(now)
+            self._notifier.follow(now, self._tailer.glances.busy)
         if self._is_time_to_save(now):
             self._save()
             self._explain_silence()

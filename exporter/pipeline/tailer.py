@@ -1,7 +1,7 @@
 """Keeps the ledger level with the logs: the first replay, and then read, fold, commit."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing, nullcontext
 from itertools import islice
 
 from exporter.core.facts import SessionKey
@@ -12,6 +12,7 @@ from exporter.pipeline.bookkeeper import Bookkeeper
 from exporter.pipeline.progress import Progress
 from exporter.pipeline.reader import Job, State, read_batch
 from exporter.pipeline.replay import replay
+from exporter.sources.glances import Glances
 from exporter.sources.listing import list_sessions
 from exporter.sources.source import END, Source
 from exporter.sources.sweep import Sweep
@@ -27,6 +28,7 @@ _BACKLOG_SESSIONS = 64
 class Tailer:
     def __init__(self, sources: Mapping[str, Source], books: Bookkeeper, status: Status) -> None:
         self.sweep = Sweep(sources)
+        self.glances = Glances(sources)
         self._sources = sources
         self._books = books
         self._status = status
@@ -116,17 +118,24 @@ class Tailer:
         if not keys:
             return
         books, now = self._books, self._status.clock()
-        # An enrollment then falls wholly before this reading, or sees all that it does.
-        with self._enrollments.lock:
-            jobs = self._jobs((key, books.session(key)) for key in keys)
+        with closing(self._live_jobs(keys)) as jobs:
             batch = read_batch(self._sources, books.snapshot.plan, jobs, budget)
         books.commit(batch)
         for outcome in batch.outcomes:
             self.sweep.note(outcome.key, outcome.stamp, outcome.modified, now)
+            if outcome.state is State.DONE:
+                self.glances.note(outcome.key, outcome.session.position)
             if outcome.state is State.MORE:
                 queue.setdefault(outcome.key, now)
             else:
                 queue.pop(outcome.key, None)
+
+    def _live_jobs(self, keys: list[SessionKey]) -> Generator[Job, None, None]:
+        for key in keys:
+            session = self._books.session(key)
+            # While the job is read, so an enrollment falls wholly before that or sees all of it.
+            with self._enrollments.lock if session.can_enroll else nullcontext():
+                yield from self._jobs([(key, session)])
 
     def _jobs(self, sessions: Iterable[tuple[SessionKey, Session]]) -> Iterator[Job]:
         for key, session in sessions:

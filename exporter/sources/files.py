@@ -7,6 +7,7 @@ import time
 
 from exporter.sources.source import UNSURE
 
+READ_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _COARSEST_CLOCK = 1.0
 
@@ -25,7 +26,7 @@ def open_folder(root: str, *names: str) -> int:
 
 def open_file(folder: int, name: str) -> tuple[int, os.stat_result]:
     """Opens a regular file. A link is not followed, and a FIFO does not block."""
-    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    descriptor = os.open(name, READ_FILE, dir_fd=folder)
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
         os.close(descriptor)

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 
 from watchfiles import watch
 
@@ -13,8 +13,9 @@ from exporter.sources.sweep import Sweep
 
 # A watcher cannot take new paths, so it is rebuilt. Until then, new sessions are polled quickly.
 REBUILD_SECONDS = 5
-POLL_SECONDS = 0.02
-_MAX_POLLED = 64
+POLL_SECONDS = 0.025
+_MAX_POLLED = 320
+_MAX_BUSY = 256
 
 
 class Notifier:
@@ -51,26 +52,29 @@ class Notifier:
                     self.polled[key] = None
         return keys
 
-    def follow(self, now: float) -> None:
-        """Keeps the watches on the recent sessions. Call it after each sweep."""
+    def follow(self, now: float, busy: Container[SessionKey]) -> None:
+        """Keeps the watches on the recent sessions. Call it after each sweep.
+
+        The busy ones are polled instead, which is cheaper than hearing of each of their writes.
+        """
         if self._watchers and self._watchers[-1].is_watching:
             while len(self._watchers) > 1:
                 self._watchers.pop(0).stop()
-        sessions = {
-            folder: key
-            for key in self._sweep.recent(now)
-            for folder in self._sources[key.source].folders(key)
-        }
+        recent = self._sweep.recent(now)
+        folders = {path: key for key in recent for path in self._sources[key.source].folders(key)}
+        let_go = set([key for key in recent if key in busy][:_MAX_BUSY])
+        sessions = {folder: key for folder, key in folders.items() if key not in let_go}
         shelves = {shelf.path: key for key, shelf in self._sweep.shelves.items() if shelf.path}
-        unwatched = [key for folder, key in sessions.items() if folder not in self._sessions]
+        unwatched = [key for folder, key in folders.items() if folder not in self._sessions]
         self.polled = dict.fromkeys(unwatched[:_MAX_POLLED])
         is_alive = self._watchers and self._watchers[-1].is_alive()
-        is_stale = unwatched or shelves != self._shelves or not is_alive
+        is_stale = let_go != set(unwatched) or shelves != self._shelves or not is_alive
         if not (is_stale and shelves) or (
             abs(now - self._built) < REBUILD_SECONDS and shelves == self._shelves
         ):
             return
         self._sessions, self._shelves, self._built = sessions, shelves, now
+        self.polled |= dict.fromkeys(let_go)
         paths = [path for path in (*shelves, *sessions) if os.path.isdir(path)]
         self._watchers = [watcher for watcher in self._watchers if watcher.is_alive()]
         self._watchers.append(_Watcher(paths, self._deliver, self._on_failure))

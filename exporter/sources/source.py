@@ -46,6 +46,9 @@ class Source(Protocol):
     def probe(self, key: SessionKey) -> tuple[int, float]:
         """The session's stamp and modification time, found cheaply."""
 
+    def glance(self, key: SessionKey, position: int) -> int | None:
+        """How far the session has come past `position`, if no turn ended or arm was joined."""
+
     def end(self, key: SessionKey) -> int:
         """The position that a reading would now reach."""
 

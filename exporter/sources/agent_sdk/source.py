@@ -1,6 +1,7 @@
 """Where an Agent SDK server keeps its logs, and one reading of one of them."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from exporter.sources.source import UNSURE, Reading
 LOG = "events.ndjson"
 # Beside `sessions/`, these are the one agent's own folders, not other agents' slugs.
 _NOT_SLUGS = frozenset({"sessions", "evals", "kv", "memory", "slack", "traces"})
+_GLANCE_BYTES = 1 << 15
 _decode_cursor = json.Decoder(tuple[Place, Memory] | None).decode
 
 
@@ -28,6 +30,8 @@ class AgentSdk:
         self.root = root
         self._max_line = max_line
         self._assignment = assignment
+        assigning = re.escape(json.encode(assignment[0])[1:])
+        self._urgent = re.compile(rb'"(?:turn\.[cf]|%b)' % assigning).search
 
     def shelves(self, problems: Problems) -> dict[str, str]:
         names = sorted(files.subfolders(self.root))
@@ -59,6 +63,19 @@ class AgentSdk:
     def probe(self, key: SessionKey) -> tuple[int, float]:
         status = os.lstat(self._log(key))
         return files.stamp_of(status), status.st_mtime
+
+    def glance(self, key: SessionKey, position: int) -> int | None:
+        try:
+            file = os.open(self._log(key), files.READ_FILE)
+            try:
+                new = os.pread(file, _GLANCE_BYTES, position)
+            finally:
+                os.close(file)
+        except OSError:
+            return None
+        if len(new) == _GLANCE_BYTES or self._urgent(new):
+            return None
+        return position + new.rfind(b"\n") + 1
 
     def end(self, key: SessionKey) -> int:
         return os.lstat(self._log(key)).st_size

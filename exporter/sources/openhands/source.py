@@ -40,6 +40,9 @@ class OpenHands:
     def probe(self, key: SessionKey) -> tuple[int, float]:
         return self._stamp(key, files.stamp_of)
 
+    def glance(self, key: SessionKey, position: int) -> None:
+        """No deltas are stored, so every change is worth a reading."""
+
     def end(self, key: SessionKey) -> int:
         with self._open(key) as folder:
             return len(folder.events())
