@@ -230,3 +230,22 @@ def test_an_assignment_without_the_expected_keys_lists_those_it_has(rig, caplog,
     assert rig.start().dropped() == {"bad_assignment": 1}
     assert f"its keys are {next(iter(data))!r}, 'arm'" in caplog.text
     assert "assignment_variant_field" in caplog.text
+
+
+@pytest.mark.parametrize("place", range(4))
+@pytest.mark.parametrize("hidden", ["imitation", "after_a_stump", "no_newline_before"])
+def test_an_event_within_a_run_of_deltas_counts(rig, hidden, place):
+    log = rig.log().start()
+    started, delta, result, completed = log.turn_lines()
+    imitation = {"output": {"type": "message.appended", "data": {"delta": "x"}}}
+    lines = [delta] * 3
+    lines.insert(
+        place,
+        {
+            "imitation": log.line("action.result", imitation),
+            "after_a_stump": delta[:-9] + result,
+            "no_newline_before": delta[:-1] + result,
+        }[hidden],
+    )
+    log.append(started, *lines, completed)
+    assert rig.start()("tool_calls_total") == 1

@@ -11,6 +11,7 @@ from exporter.sources.source import Source
 
 _BUDGET = 16 << 20
 _BATCH_BYTES = 32 << 20
+_MOST = 1000  # sessions in a batch, which bounds its memory
 _SESSION_OVERHEAD = 32 << 10  # opening and folding a session takes as long as reading this much
 _SAMPLED = 32
 
@@ -25,11 +26,16 @@ def replay(
     batch_size = max(_BATCH_BYTES // mean_bytes, 1)
     waiting = chain(first, waiting)
     unfinished: deque[Job] = deque()
+    remaining = count
 
     def next_jobs() -> list[Job]:
+        nonlocal remaining
         if unfinished:
             return [unfinished.popleft()]
-        return list(islice(waiting, batch_size))
+        # Each batch costs a commit, so they are large, but for the last, which workers share.
+        jobs = list(islice(waiting, min(max(remaining // 4, batch_size), 4 * batch_size, _MOST)))
+        remaining -= len(jobs)
+        return jobs
 
     with ExitStack() as stack:
         batches: Iterable[Batch] = (

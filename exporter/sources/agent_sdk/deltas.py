@@ -1,30 +1,49 @@
-"""Tells text deltas, which are most of a log's bytes, from other lines without decoding them."""
+"""Passes over text deltas, which are most of a log's bytes, a whole run at a time.
+
+StringZilla counts a pattern several times faster than `bytes` does, and that is all the work.
+"""
+
+from io import BytesIO
+
+from stringzilla import Str
 
 DELTAS = ("message.appended", "reasoning.appended")
 _HEADS = tuple(f'"type":"{kind}","data":{{'.encode() for kind in DELTAS)
-_HEAD_LENGTH = max(map(len, _HEADS))
-_OPENING, _CLOSING = b"{}"
+_END_OF_HEAD = b'.appended","data":{'
+_AFTER_A_RUN = b'.completed"'  # only a guess at where it ends
 
 
-def without_deltas(lines: list[bytes]) -> list[bytes]:
-    """Leaves out the lines that are surely deltas. Any other delta is decoded, and then ignored.
+def without_deltas(block: memoryview) -> tuple[list[bytes], int]:
+    """The lines, less those that are surely deltas, and how many those were.
 
-    With no opening brace but its first and its data's, such a line can neither be a tool's output
-    that imitates a delta nor hide an event appended to its stump.
+    Any other delta is decoded, and then ignored.
     """
-    if b".appended" not in b"".join(lines[::16]):
-        return lines  # too few to be worth looking for
-    kept = []
-    head, envelope, at_head, data = b"", slice(0), slice(1), slice(0)
-    for line in lines:
-        # Deltas come in runs, in which the head stays in one place.
-        if line[at_head] != head:
-            end = line.find(_OPENING, 1) + 1
-            if not line.endswith(_HEADS, 0, end):
-                kept.append(line)
-                continue
-            envelope, at_head = slice(1, end - 1), slice(max(end - _HEAD_LENGTH, 0), end)
-            head, data = line[at_head], slice(end, None)
-        if _OPENING in line[data] or _OPENING in line[envelope] or line[-2] != _CLOSING:
-            kept.append(line)
-    return kept
+    text = Str(block)
+    kept, kept_from, at, left_out = [], 0, 0, 0
+    while (found := text.find(_END_OF_HEAD, at)) >= 0:
+        start, at = text.rfind(b"\n", 0, found) + 1, found + len(_END_OF_HEAD)
+        head = bytes(block[max(text.rfind(b'"type"', start, found), start) : at])
+        guess = text.find(_AFTER_A_RUN, at)
+        last = text.rfind(head, start, len(block) if guess < 0 else guess)
+        at = text.find(b"\n", last) + 1 or len(block)
+        if head in _HEADS and (lines := _lines_with(head, text[start:at])):
+            kept.append(block[kept_from:start])
+            kept_from, left_out = at, left_out + lines
+    kept.append(block[kept_from:])
+    return BytesIO(b"".join(kept)).readlines(), left_out
+
+
+def _lines_with(head: bytes, run: Str) -> int:
+    """How many lines there are, if each opening brace starts a line or ends `head`; else 0.
+
+    Then none is a tool's output that imitates a delta, or hides an event appended to its stump.
+    """
+    lines: int = run.count(b"\n")
+    is_whole = run.startswith(b"{") and run.endswith(b"}}\n")
+    is_proven = (
+        is_whole
+        and run.count(b"{") == 2 * lines
+        and run.count(head) == lines
+        and run.count(b"}}\n{") == lines - 1
+    )
+    return lines if is_proven else 0

@@ -32,7 +32,7 @@ class TooLong:
 
 
 class LineReader:
-    """Moves `place` past each list of lines as it is taken."""
+    """Moves `place` past each block of lines as it is taken."""
 
     def __init__(self, file: int, place: Place, max_line: int) -> None:
         self.place = place
@@ -44,7 +44,7 @@ class LineReader:
 
     def blocks(
         self, end: int, budget: int, is_whole: Callable[[bytes], bool]
-    ) -> Iterator[tuple[int, list[bytes] | TooLong | Rewritten]]:
+    ) -> Iterator[tuple[int, memoryview | TooLong | Rewritten]]:
         """Yields offsets and what is there. A last line with no newline comes if `is_whole`."""
         while self.bytes_read < budget and not self.is_done:
             offset, checked = self.place.offset, self.place.checked
@@ -73,21 +73,23 @@ class LineReader:
 
     def _lines(
         self, data: bytes, is_whole: Callable[[bytes], bool]
-    ) -> Iterator[tuple[int, list[bytes] | TooLong]]:
-        offset, stream = self.place.offset, BytesIO(data)
-        stream.seek(self.place.checked)
-        lines, taken = stream.readlines(), len(data)
-        if lines and not data.endswith(b"\n") and not (self.is_done and is_whole(lines[-1])):
-            taken -= len(lines.pop())
-            self.ends_in_hole = self.is_done and data.endswith(b"\0")
-        if not lines:
+    ) -> Iterator[tuple[int, memoryview | TooLong]]:
+        offset, start = self.place.offset, self.place.checked
+        end = max(data.rfind(b"\n") + 1, start)
+        if end < len(data) and self.is_done:
+            if is_whole(data[end:]):
+                end = len(data)
+            self.ends_in_hole = data.endswith(b"\0")
+        if end == start:
             return
-        self._advance(data, taken, len(lines[-1]))
-        if taken <= self._max_line:
-            yield offset, lines
+        self._advance(data, end, end - max(data.rfind(b"\n", 0, end - 1) + 1, start))
+        block = memoryview(data)[start:end]
+        if len(block) <= self._max_line:
+            yield offset, block
             return
-        for line in lines:
-            yield offset, TooLong() if len(line) - line.endswith(b"\n") > self._max_line else [line]
+        for line in BytesIO(block):
+            is_too_long = len(line) - line.endswith(b"\n") > self._max_line
+            yield offset, TooLong() if is_too_long else memoryview(line)
             offset += len(line)
 
     def _advance(self, data: bytes, taken: int, last_line: int, in_long_line: bool = False) -> None:

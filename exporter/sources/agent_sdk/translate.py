@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from io import BytesIO
 from typing import Any
 
 from msgspec import Struct, json
@@ -68,7 +69,7 @@ class Translator:
         self._facts: list[Fact] = []
         self._counts: dict[str, int] = {}
         self._handlers = _HANDLERS | {assignment[0]: Translator._assigned}
-        self._lines: list[bytes] = []
+        self._block = memoryview(b"")
         self._line = b""
         self._offset = 0
 
@@ -78,17 +79,17 @@ class Translator:
             self._counts = {}
         return self._facts
 
-    def feed(self, offset: int, lines: list[bytes]) -> None:
-        self._offset, self._lines = offset, lines
-        self.events += len(lines)
-        wanted = without_deltas(lines) if self._skips_deltas else lines
+    def feed(self, offset: int, block: memoryview) -> None:
+        self._offset, self._block = offset, block
+        lines, deltas = without_deltas(block) if self._skips_deltas else (list(BytesIO(block)), 0)
+        self.events += len(lines) + deltas
         try:
-            events = list(map(decode, wanted))
+            events = list(map(decode, lines))
         except UNDECODABLE:
-            for line in wanted:
+            for line in lines:
                 self._feed_one(line)
         else:
-            self._take(zip(events, wanted, wanted, strict=True))
+            self._take(zip(events, lines, lines, strict=True))
 
     def _feed_one(self, line: bytes) -> None:
         try:
@@ -218,7 +219,7 @@ class Translator:
             return
         where = ""
         if kind not in self._problems:  # only the first one's place is shown, and it takes a search
-            offset = self._offset + sum(map(len, self._lines[: self._lines.index(self._line)]))
+            offset = self._offset + (b"\n" + self._block).find(b"\n" + self._line)
             where = f"{self._path!r} at byte {offset}" + (f": {detail}" if detail else "")
         self._problems.add(kind, where)
 
