@@ -45,8 +45,12 @@ class Bench:
 
     def side_by_side(self, **contenders: Callable[[], float]) -> dict[str, float]:
         """The median of each. They take turns, so that the machine's moods touch all alike."""
-        rounds = [[run() for run in contenders.values()] for _ in range(self.runs)]
-        return dict(zip(contenders, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+        seconds = {name: [] for name in contenders}
+        for _ in range(self.runs):
+            next(iter(contenders.values()))()  # brings the input back into the page cache
+            for name, run in contenders.items():
+                seconds[name].append(run())
+        return {name: statistics.median(taken) for name, taken in seconds.items()}
 
 
 def command(*arguments: object, check: Callable[[str], None] | None = None, **options: Any) -> Any:

@@ -24,8 +24,8 @@ def against_peers(bench: Bench) -> None:
         contenders = {
             "report": report("--state-root", root, totals=totals),
             "serve": partial(first_replay, root, bench.folder / "data", totals),
-            "DuckDB": duckdb(root, totals),
             "reading": only_read(logs),
+            "DuckDB": duckdb(root, totals),
         }
         if profile.sessions <= 10_000:  # it holds a descriptor for each file
             contenders["mtail"] = mtail(root, totals, bench.folder)

@@ -117,3 +117,8 @@ def test_the_demo_has_history_and_live_turns_and_cleans_up(tmp_path, cleanup):
     assert served.ready().scrape()("sessions_total", experiment="search-provider") >= 50
     eventually(lambda: served.scrape()("ab_exporter_samples_total"))
     assert (served.stop(), list(tmp_path.iterdir())) == (0, [])
+
+
+def test_info_shows_no_password():
+    shown = run("info", "--prometheus", "http://reader:CANARY@127.0.0.1:9090").stdout
+    assert '"http://127.0.0.1:9090"' in shown and "CANARY" not in shown

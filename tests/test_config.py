@@ -98,7 +98,7 @@ def test_a_file_saved_on_windows_reads_the_same(rig, encoding):
             "2: derive.n.value: 'usage.n' must start with",
         ),
         (TWO + "on_sample: print", "2: on_sample: must be a Python function"),
-        (TWO + "since: 01/02/2026", "2: since: invalid RFC3339 encoded date"),
+        (TWO + "since: 01/02/2026", "2: since: must be a day, as 2026-03-02"),
         (TWO + "since: 2026-02-01\nuntil: 2026-01-01", "3: until: must not be before"),
         (TWO + "x: " + "[" * 5000, " nested too deeply"),
         (TWO + "#" * (1 << 20), " a config file may hold at most 1 MiB"),

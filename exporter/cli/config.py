@@ -5,10 +5,10 @@ import click
 from msgspec import json, structs
 
 from exporter.cli.options import config_option, loader_for, setting_options
-from exporter.cli.text import printable
 from exporter.errors import UserError
 from exporter.experiments.definition import Experiment
 from exporter.experiments.splits import declared_weights
+from exporter.text import printable
 
 
 @click.command()
@@ -32,6 +32,10 @@ def info(config: Path | None, as_json: bool, **flags: Any) -> None:
     settings, declared = structs.asdict(loaded.settings), loaded.declared
     if loaded.settings.roots:
         settings["data_dir"] = str(loaded.settings.data_folder())
+    if url := loaded.settings.prometheus:
+        from exporter.results.prometheus_api import Prometheus
+
+        settings["prometheus"] = Prometheus(url, timeout=0).name  # without its password
     experiments = [_summary(e, declared.paths[name]) for name, e in declared.experiments.items()]
     if as_json:
         listing = {"abs": list(declared.experiments), "experiments": experiments}

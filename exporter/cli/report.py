@@ -7,8 +7,8 @@ import click
 from click.core import ParameterSource
 
 from exporter.cli.options import config_option, loader_for, setting_options
-from exporter.cli.text import printable
 from exporter.errors import UserError
+from exporter.text import printable
 
 if TYPE_CHECKING:
     from exporter.core.facts import SessionKey

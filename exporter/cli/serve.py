@@ -27,18 +27,20 @@ def run_until_signalled(loader: ConfigLoader) -> None:
 
     status = Status()
     sidecar = Sidecar(loader, status)
+    has_stopped = threading.Event()
+
+    def enforce_stop() -> None:
+        """A rule that hangs must not keep the pod from ending. The ledger is safe anyway."""
+        if not has_stopped.wait(_STOP_SECONDS + status.config.settings.linger_seconds):
+            os._exit(1)
 
     def stop(*_: object) -> None:
         sidecar.stop()
-        # A derive rule that hangs must not keep the pod from ending. The ledger is safe anyway.
-        deadline = threading.Timer(
-            _STOP_SECONDS + status.config.settings.linger_seconds, os._exit, [1]
-        )
-        deadline.daemon = True
-        deadline.start()
+        threading.Thread(target=enforce_stop, daemon=True).start()
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(line_buffering=True)  # what on_sample prints is a log, too
     sidecar.run()
+    has_stopped.set()

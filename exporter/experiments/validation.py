@@ -33,6 +33,7 @@ def convert(value: object, kind: type[T] | Any, *place: str) -> T:
             problem = f"unknown setting{suggestion(unknown[1], known)}"
             steps.append(unknown[1])
         problem = problem.replace("Object missing required field", "needs")
+        problem = problem.replace("Invalid RFC3339 encoded date", "must be a day, as 2026-03-02")
         raise ConfigError(problem[0].lower() + problem[1:], *place, *steps) from None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from exporter.results.layout import Block, Heading, Sentence, Table
-from exporter.results.text import printable
+from exporter.text import printable
 
 _PROSE = 100  # longer lines are hard to read, however wide the terminal
 # What starts markup, a formula, a mention or a link. No paragraph begins with a name.

@@ -15,7 +15,7 @@ from exporter.core.rules import custom_totals
 from exporter.experiments.folder import Declared
 from exporter.results.document import ExperimentResult
 from exporter.results.tally import design_of
-from exporter.results.text import printable
+from exporter.text import printable
 
 Row = Mapping[str, object]
 

@@ -17,7 +17,7 @@ def list_shelves(source: Source, problems: Problems) -> dict[str, str] | None:
     except OSError as error:
         problems.add(Dropped.unreadable, explain(error, source.root))
         return None
-    return {agent: shelves[agent] for agent in _nameable(shelves, source.root, problems)}
+    return {agent: shelves[agent] for agent in _nameable([*shelves], source.root, problems)}
 
 
 def list_shelf(path: str, problems: Problems) -> list[str] | None:
@@ -50,7 +50,9 @@ def why_no_sessions(source: Source) -> str:
     return f"no sessions under {source.root}: {cause}"
 
 
-def _nameable(names: Iterable[str], folder: str, problems: Problems) -> list[str]:
+def _nameable(names: list[str], folder: str, problems: Problems) -> list[str]:
+    if "".join(names).isascii():
+        return names
     good = []
     for name in names:
         if is_text(name):

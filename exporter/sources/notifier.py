@@ -77,7 +77,8 @@ class Notifier:
         self.polled |= dict.fromkeys(let_go)
         paths = [path for path in (*shelves, *sessions) if os.path.isdir(path)]
         self._watchers = [watcher for watcher in self._watchers if watcher.is_alive()]
-        self._watchers.append(_Watcher(paths, self._deliver, self._on_failure))
+        step_ms = 10 if sessions or let_go else 50  # each step costs a wake-up
+        self._watchers.append(_Watcher(paths, step_ms, self._deliver, self._on_failure))
 
     def close(self) -> None:
         for watcher in self._watchers:
@@ -90,12 +91,14 @@ class _Watcher(threading.Thread):
     def __init__(
         self,
         paths: list[str],
+        step_ms: int,
         deliver: Callable[[list[str]], None],
         on_failure: Callable[[str], None],
     ) -> None:
         super().__init__(name="watcher", daemon=True)
         self.is_watching = False
         self._paths = paths
+        self._step_ms = step_ms
         self._deliver = deliver
         self._on_failure = on_failure
         self._stopping = threading.Event()
@@ -109,8 +112,8 @@ class _Watcher(threading.Thread):
             for changes in watch(
                 *self._paths,
                 watch_filter=None,
-                debounce=20,
-                step=10,
+                debounce=10,
+                step=self._step_ms,
                 stop_event=self._stopping,
                 rust_timeout=400,
                 yield_on_timeout=True,

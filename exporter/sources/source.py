@@ -43,7 +43,7 @@ class Source(Protocol):
     def folders(self, key: SessionKey) -> Iterable[str]:
         """The folders whose own entries change when the session does. The first is the top."""
 
-    def probe(self, key: SessionKey) -> tuple[int, float]:
+    def probe(self, shelf: str, session_id: str) -> tuple[int, float]:
         """The session's stamp and modification time, found cheaply."""
 
     def glance(self, key: SessionKey, position: int) -> int | None:

@@ -7,7 +7,8 @@ import heapq
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import groupby
+from operator import itemgetter
 
 from exporter.core.facts import SessionKey
 from exporter.core.problems import Problems
@@ -16,11 +17,18 @@ from exporter.sources.listing import list_shelf, list_shelves
 from exporter.sources.source import MISSING, UNSURE, Source
 
 INTERVAL = 0.5
-PROBES_PER_SECOND = 2300
 RECENT_SECONDS = 3600
 MAX_RECENT = 512
 _RELIST_SECONDS = 60
-_LISTED_PER_SECOND = 40_000  # a large folder that keeps changing is listed less often
+# A round of 10,000 sessions takes under 5 s, and one of 100,000 under a minute.
+_TURNS_PER_SWEEP = 1150
+_TURNS_PER_SWEEP_IF_LARGE = 875
+_LARGE = 12_000
+# The larger a folder, the less often it is listed: while it keeps changing, and when it does not.
+_LISTED_PER_SECOND = 250_000
+_RELISTED_PER_SECOND = 300
+
+Place = tuple[str, str]  # a source and an agent
 
 
 @dataclass
@@ -36,10 +44,10 @@ class Shelf:
 
 class Sweep:
     def __init__(self, sources: Mapping[str, Source]) -> None:
-        self.shelves: dict[tuple[str, str], Shelf] = {}
+        self.shelves: dict[Place, Shelf] = {}
         self._sources = sources
         self._recent: dict[SessionKey, float] = {}
-        self._turns: Iterator[SessionKey] = iter(())
+        self._turns: list[tuple[Place, list[str]]] = []  # what is left of this round
         self._known_problems: set[tuple[object, str]] = set()
 
     def __len__(self) -> int:
@@ -77,26 +85,32 @@ class Sweep:
         """The sessions that need reading, the likeliest to be waited for first."""
         due = self.changed(self.recent(now), now)
         due += self._came_or_went(now, problems, everything)
-        turns = self._everyone() if everything else self._next_turns()
-        return list(dict.fromkeys(due + self.changed(turns, now, touch=everything)))
+        for place, ids in self._everyone() if everything else self._next_turns():
+            due += self._probe(place, ids, now, touch=everything)
+        return list(dict.fromkeys(due))
 
-    def changed(
-        self, keys: Iterable[SessionKey], now: float, *, touch: bool = False
-    ) -> list[SessionKey]:
-        changed = []
-        for key in keys:
-            shelf = self.shelves.get(key[:2])
-            if shelf is None or (known := shelf.stamps.get(key.id)) is None:
-                continue
+    def changed(self, keys: Iterable[SessionKey], now: float) -> list[SessionKey]:
+        changed: list[SessionKey] = []
+        for place, group in groupby(keys, itemgetter(0, 1)):
+            changed += self._probe(place, [key.id for key in group], now)
+        return changed
+
+    def _probe(
+        self, place: Place, ids: list[str], now: float, *, touch: bool = False
+    ) -> Iterator[SessionKey]:
+        """Yields those that changed. This loop is most of what an idle sidecar does."""
+        if not ((shelf := self.shelves.get(place)) and shelf.path):
+            return
+        probe, stamps, path = self._sources[place[0]].probe, shelf.stamps, shelf.path
+        for session_id in ids:
             try:
-                stamp, modified = self._sources[key.source].probe(key)
+                stamp, modified = probe(path, session_id)
             except OSError as error:
                 stamp, modified = MISSING if isinstance(error, FileNotFoundError) else UNSURE, 0
-            if stamp != known or known == UNSURE:
-                changed.append(key)
+            if stamp != stamps.get(session_id, stamp) or (stamp == UNSURE and session_id in stamps):
+                yield SessionKey(*place, session_id)
             elif touch:
-                self._touch(key, modified, now)
-        return changed
+                self._touch(SessionKey(*place, session_id), modified, now)
 
     def _touch(self, key: SessionKey, modified: float, now: float) -> None:
         if modified > now - RECENT_SECONDS:
@@ -104,18 +118,20 @@ class Sweep:
             if len(self._recent) > 4 * MAX_RECENT:
                 self.recent(now)
 
-    def _everyone(self) -> Iterator[SessionKey]:
-        for (source, agent), shelf in list(self.shelves.items()):
-            for session_id in list(shelf.stamps):
-                yield SessionKey(source, agent, session_id)
+    def _everyone(self) -> list[tuple[Place, list[str]]]:
+        return [(place, list(shelf.stamps)) for place, shelf in self.shelves.items()]
 
-    def _next_turns(self) -> list[SessionKey]:
-        share = min(int(PROBES_PER_SECOND * INTERVAL), len(self))
-        turns = list(islice(self._turns, share))
-        if len(turns) < share:
-            self._turns = self._everyone()
-            turns += islice(self._turns, share - len(turns))
-        return turns
+    def _next_turns(self) -> Iterator[tuple[Place, list[str]]]:
+        count = len(self)
+        share = min(count, _TURNS_PER_SWEEP if count < _LARGE else _TURNS_PER_SWEEP_IF_LARGE)
+        while share > 0:
+            self._turns = self._turns or self._everyone()
+            place, ids = self._turns[-1]
+            yield place, ids[-share:]
+            if len(ids) <= share:
+                self._turns.pop()
+            left, ids[-share:] = share - len(ids), []
+            share = left
 
     def _came_or_went(self, now: float, problems: Problems, everything: bool) -> list[SessionKey]:
         found, keys = Problems(), []
@@ -146,11 +162,11 @@ class Sweep:
 
 
 def _is_due(shelf: Shelf, now: float) -> bool:
-    age = abs(now - shelf.listed)
-    if age >= _RELIST_SECONDS:
-        return True
-    is_large = len(shelf.stamps) > _LISTED_PER_SECOND * INTERVAL
-    if is_large and (shelf.notified or age < len(shelf.stamps) / _LISTED_PER_SECOND):
+    age, count = abs(now - shelf.listed), len(shelf.stamps)
+    if age >= max(_RELIST_SECONDS, count / _RELISTED_PER_SECOND):
+        return True  # on some file systems, a folder's time says nothing
+    is_trusted = shelf.notified and count >= _LARGE and age < _RELIST_SECONDS
+    if is_trusted or age < count / _LISTED_PER_SECOND:
         return False
     try:
         return stamp_of(os.stat(shelf.path)) != shelf.stamp

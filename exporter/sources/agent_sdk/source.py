@@ -60,8 +60,8 @@ class AgentSdk:
     def folders(self, key: SessionKey) -> Iterable[str]:
         return (os.path.dirname(self._log(key)),)
 
-    def probe(self, key: SessionKey) -> tuple[int, float]:
-        status = os.lstat(self._log(key))
+    def probe(self, shelf: str, session_id: str) -> tuple[int, float]:
+        status = os.lstat(f"{shelf}/{session_id}/{LOG}")
         return files.stamp_of(status), status.st_mtime
 
     def glance(self, key: SessionKey, position: int) -> int | None:

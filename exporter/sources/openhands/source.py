@@ -37,8 +37,8 @@ class OpenHands:
     def folders(self, key: SessionKey) -> Iterable[str]:
         return f"{self.root}/{key.id}", f"{self.root}/{key.id}/{EVENTS}"
 
-    def probe(self, key: SessionKey) -> tuple[int, float]:
-        return self._stamp(key, files.stamp_of)
+    def probe(self, shelf: str, session_id: str) -> tuple[int, float]:
+        return self._stamp(session_id, files.stamp_of)
 
     def glance(self, key: SessionKey, position: int) -> None:
         """No deltas are stored, so every change is worth a reading."""
@@ -58,7 +58,7 @@ class OpenHands:
     ) -> Reading:
         place = _decode_cursor(cursor) or Cursor()
         with self._open(key) as folder:
-            stamp, modified = self._stamp(key, files.trusted_stamp)
+            stamp, modified = self._stamp(key.id, files.trusted_stamp)
             reader = Reader(folder, place, rules, until, self._clock())
             facts = reader.read(budget)
         for kind, problem in reader.problems.items():  # only now, as a failed reading is repeated
@@ -93,11 +93,11 @@ class OpenHands:
         raise OSError(errno.EINVAL, f"it is no conversation; {_LAYOUT}")
 
     def _stamp(
-        self, key: SessionKey, stamp_of: Callable[[os.stat_result], int]
+        self, session_id: str, stamp_of: Callable[[os.stat_result], int]
     ) -> tuple[int, float]:
         """The folder's own time is no help: a lease in it is renewed while nothing happens."""
-        _ignore_housekeeping(key.id)
-        top, stamps, modified = f"{self.root}/{key.id}/", [], 0.0
+        _ignore_housekeeping(session_id)
+        top, stamps, modified = f"{self.root}/{session_id}/", [], 0.0
         for name in (EVENTS, STATE, META):
             try:
                 status = os.lstat(top + name)
