@@ -54,7 +54,7 @@ if __name__ == "__main__":
     corpus.mkdir()
     turns = [LOG.turn_lines(errors=1), LOG.turn_lines(status="cancelled")]
     for number, lines in enumerate(turns):
-        seed = LOG.opening() + b"".join(lines)
+        seed = LOG.opening() + b"".join([lines[0], lines[1] * 2, *lines[1:]])  # a run of deltas
         (corpus / f"{number}").write_bytes(seed)
         (corpus / f"{number}-odd").write_bytes(
             seed.replace(b"CANARY", rb"\ud83d").replace(b"Z", b"")
