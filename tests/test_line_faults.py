@@ -5,6 +5,7 @@ import tracemalloc
 
 import pytest
 
+from exporter.sources.agent_sdk import deltas
 from exporter.sources.agent_sdk.lines import BLOCK
 from tests.support.logs import USAGE, compact
 
@@ -249,3 +250,35 @@ def test_an_event_within_a_run_of_deltas_counts(rig, hidden, place):
     )
     log.append(started, *lines, completed)
     assert rig.start()("tool_calls_total") == 1
+
+
+def test_a_hole_of_nuls_within_a_run_of_deltas_is_reported(rig):
+    log = rig.log().start()
+    started, delta, result, completed = log.turn_lines()
+    log.append(started, delta, delta[:-9], bytes(len(result) + len(delta)), delta[-9:], completed)
+    assert rig.start().dropped() == {"malformed_line": 1}
+
+
+def test_a_delta_from_before_a_clock_step_makes_no_rewritten_turn_count_twice(rig):
+    log = rig.log().start()
+    started, delta, result, completed = log.turn_lines()
+    ahead = delta.replace(b"T00:", b"T01:")
+    log.append(started, ahead, result, completed)
+    rig.start()
+    log.replace(log.path.read_bytes().replace(b"\n", b"\r\n"))
+    assert rig.settle()("turns_total") == 1
+
+
+def test_lines_that_resemble_deltas_are_searched_in_linear_time(monkeypatch):
+    searched = []
+
+    class Measured(bytes):
+        def find(self, needle, start):
+            found = super().find(needle, start)
+            searched.append((len(self) if found < 0 else found) - start)
+            return found
+
+    monkeypatch.setattr(deltas, "Str", Measured)
+    lines = [compact({"type": f"{number}.appended", "data": {}}) for number in range(500)]
+    assert deltas.without_deltas(block := memoryview(b"".join(lines))) == (lines, 0)
+    assert 0 < sum(searched) <= 3 * len(block)

@@ -23,10 +23,12 @@ def without_deltas(block: memoryview) -> tuple[list[bytes], int]:
     while (found := text.find(_END_OF_HEAD, at)) >= 0:
         start, at = text.rfind(b"\n", 0, found) + 1, found + len(_END_OF_HEAD)
         head = bytes(block[max(text.rfind(b'"type"', start, found), start) : at])
-        guess = text.find(_AFTER_A_RUN, at)
-        last = text.rfind(head, start, len(block) if guess < 0 else guess)
-        at = text.find(b"\n", last) + 1 or len(block)
-        if head in _HEADS and (lines := _lines_with(head, text[start:at])):
+        # Searching ahead for any other head would be quadratic, as each line could have its own.
+        if is_delta := head in _HEADS:
+            guess = text.find(_AFTER_A_RUN, at)
+            at = text.rfind(head, start, len(block) if guess < 0 else guess)
+        at = text.find(b"\n", at) + 1 or len(block)
+        if is_delta and (lines := _lines_with(head, text[start:at])):
             kept.append(block[kept_from:start])
             kept_from, left_out = at, left_out + lines
     kept.append(block[kept_from:])
@@ -45,5 +47,6 @@ def _lines_with(head: bytes, run: Str) -> int:
         and run.count(b"{") == 2 * lines
         and run.count(head) == lines
         and run.count(b"}}\n{") == lines - 1
+        and b"\0" not in run  # a hole that swallowed events must be reported
     )
     return lines if is_proven else 0

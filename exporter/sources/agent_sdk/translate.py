@@ -114,9 +114,11 @@ class Translator:
         for event, text, self._line in events:
             at = event.at or latest_at
             if at > latest_at or (at == latest_at and event.index > latest_index):
-                latest_at, latest_index = at, event.index
                 if rereading:
+                    if self._skips_deltas and event.type in DELTAS:
+                        continue  # it may be an old one, passed over without noting its time
                     memory.rereading = rereading = False
+                latest_at, latest_index = at, event.index
             elif rereading:
                 continue
             if rules and rules.want(event.type):
