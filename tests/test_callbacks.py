@@ -1,5 +1,6 @@
 """`on_sample`."""
 
+import asyncio
 import sys
 import threading
 from types import SimpleNamespace
@@ -101,3 +102,18 @@ def test_samples_that_expire_undelivered_are_counted(rig, probe):
     log.turn()
     rig.settle()
     assert rig.settle(seconds=8 * 86_400).dropped() == {"expired_sample": 1}
+
+
+def test_an_async_one_is_awaited_and_its_cancellation_ends_no_delivery(rig, probe):
+    async def call(sample):
+        if sample.metrics.turns == 1:
+            raise asyncio.CancelledError
+        probe.samples.append(sample)
+
+    probe.call = call
+    log = rig.log().start()
+    rig.start()
+    log.turn().turn()
+    rig.settle()
+    assert eventually(probe.turns) == [2]
+    assert rig.scrape().errors() == {"on_sample": 1}

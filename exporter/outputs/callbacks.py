@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Coroutine
 
 from exporter.core.bridge import Sample
 from exporter.core.problems import Failed, type_and_place
@@ -112,8 +113,15 @@ class _Feed:
         self.calling_since = self._status.clock()
         try:
             if experiment and experiment.on_sample:
-                experiment.on_sample(sample)
-        except (Exception, SystemExit) as error:
+                _run_to_its_end(experiment.on_sample(sample))
+        except BaseException as error:  # anything less could end this thread unnoticed
             where = f"{self.experiment} raised {type_and_place(error)} on sample {sample.id}"
             self._status.report(Failed.on_sample, where)
         self.calling_since = None
+
+
+def _run_to_its_end(result: object) -> None:
+    if isinstance(result, Coroutine):
+        import asyncio  # memory that only an `async def` callback need pay for
+
+        asyncio.run(result)
