@@ -2,6 +2,8 @@ import gzip
 import shutil
 import subprocess
 
+from exporter.outputs.families import Family, Point
+from exporter.outputs.prometheus import render
 from tests.support.process import eventually, free_port, require
 
 RULES = """
@@ -34,6 +36,16 @@ def test_created_times_are_in_openmetrics_only_and_gzip_is_offered(rig, serve):
     assert text.endswith("# EOF\n")
     (created,) = (line for line in text.splitlines() if line.startswith("agent_ab_turns_created"))
     assert float(created.split()[-1]) == 1_772_323_201  # the assignment's time
+
+
+def test_each_value_stays_with_its_labels_whatever_they_hold():
+    for first, second in ((1, 1e21), (0.1, 0)):
+        points = [Point({"v": "50% 0.0\n"}, first), Point({"v": "%a"}, second)]
+        body, _ = render([Family("n_total", "counter", "100%", points)], "", "")
+        assert body.decode().splitlines()[2:] == [
+            f'n_total{{v="50% 0.0\\n"}} {float(first)}',
+            f'n_total{{v="%a"}} {float(second)}',
+        ]
 
 
 def test_across_a_restart_increase_shows_only_the_new_turns(rig, serve, prometheus):
