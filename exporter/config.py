@@ -80,7 +80,11 @@ class ConfigLoader:
 
 
 def _checked(document: Any) -> Mapping[str, Any]:
-    convert(document, Settings)
+    settings: Settings = convert(document, Settings)
+    try:
+        _ = settings.address
+    except UserError as error:
+        raise ConfigError(str(error).removeprefix("listen: "), "listen") from None
     return dict(document)
 
 

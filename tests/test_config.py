@@ -49,6 +49,30 @@ def test_keys_and_labels_stay_as_they_were_typed(rig):
     assert variants["on"].label == "1.10"
 
 
+def test_numbers_and_booleans_are_read_in_any_of_yamls_spellings(rig):
+    rig.declare(
+        TWO + "split: {by: random, weights: {a: .5, b: +2.}, holdout: .1}\n"
+        "alpha: .01\ntuning_sessions: 10_000\nretired: Yes"
+    )
+    (rig.config / "exporter.yaml").write_text("notifications: off")
+    config = load(rig)
+    experiment = config.declared.experiments["exp"]
+    assert (experiment.split.weights, experiment.split.holdout) == ({"a": 0.5, "b": 2}, 0.1)
+    assert (experiment.alpha, experiment.tuning_sessions) == (0.01, 10_000)
+    assert (experiment.retired, config.settings.notifications) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("where", "count"),
+    [("{data.ok: yes}", 1), ("{data.ok: no}", 0), ("{data.n: .5}", 1), ("# {data.n: 2}", 1)],
+)
+def test_a_condition_is_read_in_those_spellings_and_may_be_commented_out(rig, where, count):
+    rig.declare(f"{TWO}derive:\n  n:\n    event: scored\n    where: {where}")
+    log = rig.log().start()
+    log.append(log.line("scored", {"ok": True, "n": 0.5})).turn()
+    assert rig.start()("custom_total") == count
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_reads_the_same(rig, encoding):
     text = "variants:\r\n  a:\r\n  b:\r\n    label: Łódź\r\n"
@@ -70,6 +94,9 @@ def test_a_file_saved_on_windows_reads_the_same(rig, encoding):
             "3: variants.b.lable: unknown setting; did you mean 'label'?",
         ),
         ("variants: [a, b]", "1: variants: expected `object`, got `array`"),
+        ('variants:\n  a:\n  b: {label: "\\ud83d\\ude00"}', "3: variants.b.label: must be valid"),
+        ('name: "\\UFFFFFFFF"', " invalid YAML"),
+        ("%YAML 1.3\n---", " invalid YAML"),
         ("variants:\n\ta:", "2: invalid YAML"),
         (TWO + "splits: {}", "2: splits: unknown setting; did you mean 'split'?"),
         (TWO + "control: c", "2: control: 'c' is not a declared variant"),
@@ -145,6 +172,12 @@ def test_a_misplaced_experiment_is_pointed_out(rig, caplog):
 def test_an_unknown_setting_is_refused(rig):
     (rig.config / "exporter.yaml").write_text("dev: true\nstate-root: x")
     with pytest.raises(UserError, match=r"exporter.yaml:2: state-root: .* mean 'state_root'"):
+        load(rig)
+
+
+def test_an_address_that_serve_would_refuse_is_invalid(rig):
+    (rig.config / "exporter.yaml").write_text("dev: true\nlisten: 9000")
+    with pytest.raises(UserError, match=r"exporter.yaml:2: listen: '9000' is not HOST:PORT"):
         load(rig)
 
 

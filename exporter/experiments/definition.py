@@ -29,6 +29,10 @@ class Variant(Struct, frozen=True, forbid_unknown_fields=True):
     model: str | None = None
     tags: dict[str, str] = {}  # what marks an OpenHands conversation as this variant's
 
+    def __post_init__(self) -> None:
+        for field in ("label", "description", "instructions", "model"):
+            _check_text(getattr(self, field) or "", field)
+
 
 class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The parts of an experiment that are plain values."""
@@ -75,8 +79,13 @@ class Experiment(Options, frozen=True, kw_only=True):
 def check_name(name: str, *place: str) -> None:
     if not name.strip() or len(name) > MAX_NAME_LENGTH:
         raise ConfigError(f"must not be empty or over {MAX_NAME_LENGTH} characters", *place)
-    if any("\ud800" <= character <= "\udfff" for character in name):
-        raise ConfigError("must be valid Unicode", *place)
+    _check_text(name, *place)
+
+
+def _check_text(text: str, *place: str) -> None:
+    """A surrogate cannot be encoded, so one would fail every scrape."""
+    if any("\ud800" <= character <= "\udfff" for character in text):
+        raise ConfigError("must be valid Unicode; write the character, not \\u escapes", *place)
 
 
 def parse_experiment(definition: object) -> Experiment:

@@ -1,11 +1,11 @@
 """Dotted paths such as `data.usage.inputTokens`, and conditions on what they lead to."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct, ValidationError, convert
+from msgspec import Struct
 
+from exporter.experiments.spelling import boolean, number
 from exporter.experiments.validation import ConfigError
 
 Scalar = str | bool | int | float | None
@@ -38,7 +38,5 @@ def condition(where: Mapping[str, Any], kind: type[Struct], *place: str) -> Call
 def _readings(wanted: Any) -> list[Any]:
     """YAML values arrive as text, so `404` matches the string and the number alike."""
     readings = list(wanted) if isinstance(wanted, list) else [wanted]
-    for text in [value for value in readings if isinstance(value, str)]:
-        with suppress(ValidationError):
-            readings.append(convert(text, int | float | bool, strict=False))
-    return readings
+    texts = [value for value in readings if isinstance(value, str)]
+    return [*readings, *({*map(number, texts), *map(boolean, texts)} - {*texts})]

@@ -18,7 +18,7 @@ def run_python(path: Path, content: bytes) -> Experiment:
     try:
         exec(compile(content, path, "exec"), vars(module))
     except SyntaxError as error:
-        raise UserError(f"{path}:{error.lineno}: invalid Python: {error.msg}") from None
+        raise UserError(f"{path}:{error.lineno or 1}: invalid Python: {error.msg}") from None
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         line = next((f.lineno for f in reversed(frames) if f.filename == str(path)), 1)

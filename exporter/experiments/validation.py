@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
 import msgspec
+from msgspec.inspect import type_info
 
 from exporter.errors import UserError
+from exporter.experiments.spelling import respelt
 
 T = TypeVar("T")
 
@@ -22,7 +24,7 @@ class ConfigError(UserError):
 def convert(value: object, kind: type[T] | Any, *place: str) -> T:
     """`value` as a `kind`. Text may stand for a number, a date or a boolean."""
     try:
-        return cast(T, msgspec.convert(value, kind, strict=False))
+        return cast(T, msgspec.convert(respelt(value, type_info(kind)), kind, strict=False))
     except ConfigError as error:
         raise ConfigError(error.problem, *place, *error.place) from None
     except msgspec.ValidationError as error:

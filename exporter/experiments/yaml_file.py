@@ -30,13 +30,16 @@ def parse_yaml(
     yaml.Constructor = _AsTyped
     try:
         document = yaml.load(content)
-        return parse({} if document is None else document)
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
         problem = "" if is_secret else f": {error.problem}"  # it can quote a value
         raise UserError(f"{path}:{line}: invalid YAML{problem}") from None
-    except YAMLError as error:
+    except (YAMLError, AssertionError, OverflowError, ValueError) as error:  # ruamel raises all
         raise UserError(f"{path}: invalid YAML: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise UserError(f"{path}: nested too deeply") from None
+    try:
+        return parse({} if document is None else document)
     except RecursionError:
         raise UserError(f"{path}: nested too deeply") from None
     except ConfigError as error:
