@@ -32,9 +32,14 @@ class Reason(StrEnum):
     failure_rates_differ = auto()
 
 
+# With these there is little or nothing to see. With the others, what is seen misleads.
+_SHORTAGES = (None, Reason.too_few_sessions, Reason.unpriced, Reason.too_little_data)
+
+
 class Comparison(Struct, frozen=True):
     variant: str
     measure: Measure
+    is_chosen: bool
     difference: float | None
     interval: tuple[float, float] | None
     reason: Reason | None
@@ -112,16 +117,17 @@ class _Pair:
 
     def compare(self, key: str, measure: Measure, alpha: float, doubt: Reason | None) -> Comparison:
         control, variant = (_sums(arm, measure) for arm in self._arms)
-        if self._design.metrics is not None and measure.key not in self._design.metrics:
-            doubt = Reason.not_chosen
         reason = doubt or next(self._doubts(measure, control, variant), None)
+        is_chosen = self._design.metrics is None or measure.key in self._design.metrics
+        if not is_chosen and reason in _SHORTAGES:  # a biased figure is not even a hint
+            reason = Reason.not_chosen
         found = Difference.between(control, variant)
         if found is None or self._lacks_cost(measure):
-            return Comparison(key, measure, None, None, reason)
+            return Comparison(key, measure, is_chosen, None, None, reason)
         found = Difference(found.value / measure.scale, found.error / measure.scale, found.sessions)
-        interval = found.interval(alpha, self._design.tuning_sessions)
         is_valid = _is_enough(control) and _is_enough(variant)
-        return Comparison(key, measure, found.value, interval if is_valid else None, reason)
+        interval = found.interval(alpha, self._design.tuning_sessions) if is_valid else None
+        return Comparison(key, measure, is_chosen, found.value, interval, reason)
 
     def _doubts(self, measure: Measure, *sums: Sums) -> Iterator[Reason]:
         if any(arm.sessions < MIN_SESSIONS for arm in self._arms):

@@ -74,7 +74,7 @@ def _clause(comparisons: Sequence[Comparison], lifts: Mapping[tuple[str, str], s
     for verdict in ("lower", "higher"):
         if found := [_named(c, lifts) for c in comparisons if c.verdict == verdict]:
             changes.append(f"{verdict} {_listed(found)}")
-    reasons = Counter(c.reason for c in comparisons if c.reason not in (None, Reason.not_chosen))
+    reasons = Counter(c.reason for c in comparisons if c.reason and c.is_chosen)
     if changes or any(comparison.verdict == "undecided" for comparison in comparisons):
         shown = f"has {', but '.join(changes)}" if changes else "shows no clear difference so far"
         if Reason.open_turns_differ in reasons:
@@ -82,7 +82,7 @@ def _clause(comparisons: Sequence[Comparison], lifts: Mapping[tuple[str, str], s
                 f"{shown}, but most verdicts are withheld because one arm leaves turns unfinished"
             )
         return f"{shown}, with {reasons.total()} of its verdicts withheld" if reasons else shown
-    reason = next((reason for reason, _ in reasons.most_common() if reason), None)
+    reason = next((reason for reason, _ in reasons.most_common()), None)
     why = _WHY_AND_REMEDY[reason][0] if reason else "The experiment's `metrics` names none."
     return f"gets no verdict: {_inside(why.removesuffix('.'))}"
 

@@ -75,6 +75,21 @@ def test_turns_that_do_not_complete_withhold_only_cost_per_session(status, rate)
     assert [found[cost] for cost in COSTS] == ["failure_rates_differ", "undecided"]
 
 
+@pytest.mark.parametrize(
+    ("odd", "bias"),
+    [
+        ({"openTurns": 1}, "open_turns_differ"),
+        (UNPRICED, "unpriced_shares_differ"),
+        (FAILED, "failure_rates_differ"),
+    ],
+)
+def test_a_biased_metric_that_was_not_chosen_is_not_offered_as_a_hint(odd, bias):
+    arms = delta("a", usual(420)), delta("b", usual(336) + [odd] * 84)
+    found = result(*arms, metrics=["openTurnsPerSession"])
+    assert outcomes(found)["costUsdPerSession"] == bias
+    assert "withheld" not in found.analysis.conclusion
+
+
 def test_too_few_sessions_give_no_verdict_and_no_interval():
     found = result(delta("a", usual(500)), delta("b", usual(49, 9)))
     assert set(outcomes(found).values()) == {"too_few_sessions"}
