@@ -47,6 +47,7 @@ def test_a_principal_sees_its_own_sessions_and_an_anonymous_caller_none(enrolled
     for token, sessions in expected.items():
         client = enrolled.client(token)
         assert listed(client) == listed(client, experiment="exp", variant="a") == sessions
+        assert listed(client, only="sessions") == sessions
         assert client.simulate_get("/v1/abs").json["experiments"][0]["variants"][0]["sessions"] == 3
 
 
@@ -113,6 +114,22 @@ def test_pages_hold_each_session_once_newest_first(anyone):
     assert pages == [["4", "3"], ["2", "1"], ["0"]]
 
 
+def test_sessions_can_be_had_without_the_analysis(anyone):
+    whole = anyone.simulate_get("/v1/abs").json
+    del whole["experiments"], whole["scope"]
+    assert anyone.simulate_get("/v1/abs?only=sessions").json == whole
+
+
+def test_each_arm_of_a_session_has_its_own_start_and_custom_metrics(rig):
+    rig.declare("variants: {a: {}, b: {}}\nderive: {calls: {event: action.result}}")
+    log = rig.log().start({"first": "a", "exp": "a", "skip": None, "last": "a"}).turn()
+    log.append(log.line("ab.assigned", {"experiment": "late", "variant": "a"})).turn()
+    rig.start(allow_anonymous=True)
+    (session,) = rig.client().simulate_get("/v1/abs").json["sessions"]
+    found = [(m := arm["metrics"]) and (m["turns"], m["custom"]) for arm in session["abs"]]
+    assert found == [(2, {}), (2, {"calls": 2}), None, (2, {}), (1, {})]
+
+
 def test_filters(anyone):
     assert listed(anyone, experiment="exp", variant="a") == ["ses_3", "ses_0"]
     assert listed(anyone, variant="b") == ["ses_4", "ses_1"]
@@ -121,7 +138,7 @@ def test_filters(anyone):
     assert listed(anyone, failed="true") == ["ses_0"]
 
 
-@pytest.mark.parametrize("query", ["page=x", "limit=-1", "failed=maybe", "experimnt=exp"])
+@pytest.mark.parametrize("query", ["page=x", "limit=-1", "failed=maybe", "experimnt=exp", "only=x"])
 def test_a_bad_query_is_refused(anyone, query):
     assert anyone.simulate_get("/v1/abs", query_string=query).status_code == 400
 

@@ -8,7 +8,7 @@ from msgspec import UNSET, Struct, UnsetType, structs
 
 from exporter.core.bridge import session_metrics
 from exporter.core.facts import SessionKey
-from exporter.core.fold import Session
+from exporter.core.fold import Membership, Session
 from exporter.core.metrics import TOOL_ERROR, Metrics, present
 from exporter.core.plan import Plan
 from exporter.core.snapshot import Snapshot
@@ -122,14 +122,17 @@ def _declared(experiment: Experiment | None, key: str) -> Variant:
 
 
 def session_result(key: SessionKey, session: Session, plan: Plan) -> SessionResult:
-    arms = [
-        SessionArm(
-            name,
-            member.variant,
-            None if member.variant is None else session_metrics(session, name, member, plan),
-        )
-        for name, member in session.arms.items()
-        if member.counted
-    ]
+    whole: Metrics | None = None  # what most arms have, so it is worked out once
+
+    def metrics(name: str, member: Membership) -> Metrics | None:
+        nonlocal whole
+        if member.variant is None:
+            return None
+        if member.base or name in plan.rules_of:
+            return session_metrics(session, name, member, plan)
+        whole = whole or session_metrics(session, name, member, plan)
+        return whole
+
+    arms = [SessionArm(n, m.variant, metrics(n, m)) for n, m in session.arms.items() if m.counted]
     started = datetime.fromtimestamp(session.started, UTC)
     return SessionResult(key.id, key.agent or None, session.channel, started, arms)

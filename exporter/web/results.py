@@ -13,7 +13,7 @@ from exporter.status import Status
 from exporter.web.access import Principal
 from exporter.web.context import Context, send_json
 
-_PARAMETERS = ("experiment", "variant", "agent", "failed", "limit", "page")
+_PARAMETERS = ("experiment", "variant", "agent", "failed", "limit", "page", "only")
 _NO_FLEET = "Prometheus has not given the fleet's results; a caller with a token is told why"
 
 
@@ -27,13 +27,15 @@ class ResultsRoute:
         if unknown := request.params.keys() - _PARAMETERS:
             known = ", ".join(_PARAMETERS)
             raise HTTPBadRequest(description=f"{min(unknown)!r} is not one of: {known}")
+        if (only := request.get_param("only")) not in (None, "sessions"):
+            raise HTTPBadRequest(description="`only` must be `sessions`, or be left out")
         self._context.see_enrollments()
         status = self._context.status
         if (snapshot := status.snapshot) is None:
             response.retry_after = 1
             return send_json(response, {"exporter": _state(status)}, 503)
         listing = self._listing(request, caller, snapshot)
-        results = self._results(caller, snapshot)
+        results = {} if only else self._results(caller, snapshot)
         return send_json(response, {**results, **listing, "exporter": _state(status)})
 
     def _results(self, caller: Principal | None, snapshot: Snapshot) -> dict[str, object]:

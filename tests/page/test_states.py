@@ -52,7 +52,7 @@ def test_figures_are_marked_stale_while_the_sidecar_is_away(rig, page, visit):
 def test_a_refresh_keeps_what_the_reader_was_doing(rig, page, visit):
     write_sessions(rig, {"a": (9, 1), "b": (9, 1)}, each=20)
     rig.start(allow_anonymous=True)
-    visit()
+    site = visit()
     listed = page.locator("#sessions td.id")
     page.locator(".failed summary").first.click()
     page.get_by_label("Experiment and variant").select_option(label="b")
@@ -79,6 +79,8 @@ def test_a_refresh_keeps_what_the_reader_was_doing(rig, page, visit):
 
     page.locator("#sessions").get_by_text("Back to newest").click()
     expect(listed.first).to_have_text("ses_new_b")
+    analysed = {asked for asked in site.asked if "/v1/" in asked and "only=sessions" not in asked}
+    assert analysed == {"/v1/abs?limit=0"}
 
 
 def test_a_paused_page_asks_for_nothing_until_it_is_resumed(rig, page, visit):

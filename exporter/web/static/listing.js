@@ -40,7 +40,8 @@ export class Listing {
 
   async #load(position, before) {
     const request = ++this.#request;
-    const change = await getResults({ ...this.filter, ...position, limit: this.limit }).then(
+    const parameters = { ...this.filter, ...position, limit: this.limit, only: "sessions" };
+    const change = await getResults(parameters).then(
       ({ sessions, nextPage }) =>
         sessions
           ? { sessions: [...before, ...sessions], nextPage, problem: null }
