@@ -138,6 +138,19 @@ def test_filters(anyone):
     assert listed(anyone, failed="true") == ["ses_0"]
 
 
+def test_a_failure_before_a_session_joined_is_not_listed_against_the_arm(rig):
+    log = rig.log().start().turn(status="error")
+    log.append(log.line("ab.assigned", {"experiment": "late", "variant": "a"})).turn()
+    rig.start(allow_anonymous=True)
+    client = rig.client()
+    assert listed(client, experiment="late", variant="a", failed="true") == []
+    assert listed(client, experiment="late", failed="false") == ["ses_1"]
+    assert listed(client, experiment="exp", failed="true") == ["ses_1"]
+    log.turn(status="error")
+    rig.settle()
+    assert listed(client, experiment="late", variant="a", failed="true") == ["ses_1"]
+
+
 @pytest.mark.parametrize("query", ["page=x", "limit=-1", "failed=maybe", "experimnt=exp", "only=x"])
 def test_a_bad_query_is_refused(anyone, query):
     assert anyone.simulate_get("/v1/abs", query_string=query).status_code == 400

@@ -6,10 +6,13 @@ from zlib import crc32
 
 from msgspec import DecodeError, Struct, json
 
+from exporter.core.counts import Counts
 from exporter.core.facts import SessionKey
 from exporter.core.fold import NO_CURSOR, Session
 from exporter.errors import UserError
 from exporter.ledger.view import LedgerView
+
+_FAILED_BEFORE = "!"
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -24,20 +27,32 @@ def index_columns(session: Session, is_gone: bool) -> tuple[object, ...]:
     """The session's `started`, `failed`, `principal` and `arms`. With no `arms`, it is unlisted."""
     if is_gone and session.cursor != NO_CURSOR:
         return None, None, None, None
-    settled = session.settled
-    has_failed = settled.get("turnFailures", 0) > settled.get("turnCancellations", 0)
-    arms = "".join([_mark(name, m.variant) for name, m in session.arms.items() if m.counted])
-    return session.started, has_failed, session.principal, arms or None
+    marks = [_mark(name, m.variant) for name, m in session.arms.items() if m.counted]
+    if has_failed := _has_failed(session.settled):
+        # A variant is not to blame for what failed before the session joined it.
+        marks += [
+            _FAILED_BEFORE + _mark(name, None)
+            for name, member in session.arms.items()
+            if member.counted and not _has_failed(session.settled_for(member))
+        ]
+    return session.started, has_failed, session.principal, "".join(marks) or None
+
+
+def _has_failed(counts: Counts) -> bool:
+    return counts.get("turnFailures", 0) > counts.get("turnCancellations", 0)
 
 
 def newest_sessions(
     view: LedgerView, selection: Selection, limit: int, page: str | None
 ) -> tuple[list[tuple[SessionKey, Session]], str | None]:
     """One page, and the token of the next if there is one."""
+    failed = "failed"
+    if selection.experiment is not None:  # a mark is only a hash, so it is safe in SQL
+        failed += f" AND NOT instr(arms, '{_FAILED_BEFORE}{_mark(selection.experiment, None)}')"
     conditions: dict[str, object] = {
         "principal = ?": selection.principal,
         "agent = ?": selection.agent,
-        "failed = ?": selection.failed,
+        f"({failed}) = ?": selection.failed,
         "instr(arms, ?)": _mark(selection.experiment, selection.variant) or None,
     }
     conditions = {sql: value for sql, value in conditions.items() if value is not None}
