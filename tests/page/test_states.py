@@ -83,6 +83,28 @@ def test_a_refresh_keeps_what_the_reader_was_doing(rig, page, visit):
     assert analysed == {"/v1/abs?limit=0"}
 
 
+def test_the_lists_let_go_of_an_experiment_that_is_gone(rig, page, visit):
+    rig.declare("variants: {x: {}, y: {}}", "brief.yaml")
+    rig.log("ses_1").start().turn()
+    rig.start(allow_anonymous=True)
+    site = visit()
+    page.get_by_role("article", name="brief").locator(".failed summary").first.click()
+    page.get_by_label("Experiment and variant").select_option(label="y")
+    expect(page.get_by_text("No such session.")).to_have_count(2)
+
+    (rig.config / "ab/brief.yaml").unlink()
+    rig.reload()
+    rig.settle()
+    refresh_until(page, page.locator("#sessions td.id"))
+    expect(page.locator("option:checked")).to_have_text("All experiments")
+    site.asked.clear()
+    for name in ("ses_2", "ses_3"):  # two, so that one whole round of requests is over
+        rig.log(name).start()
+        rig.settle()
+        refresh_until(page, page.get_by_text(name))
+    assert not [asked for asked in site.asked if "brief" in asked]
+
+
 def test_a_paused_page_asks_for_nothing_until_it_is_resumed(rig, page, visit):
     rig.start()
     site = visit()

@@ -68,7 +68,10 @@ async function refresh() {
   state.problem = answer instanceof Error ? answer.message : null;
   state.exporter = answer.exporter ?? state.exporter;
   state.isStale = !answer.experiments && state.results !== null;
-  if (answer.experiments) Object.assign(state, { results: answer, receivedAt: new Date() });
+  if (answer.experiments) {
+    Object.assign(state, { results: answer, receivedAt: new Date() });
+    forgetGone(answer.experiments);
+  }
   try {
     changed();
     // One at a time: the sidecar has few threads, and the agent's enrollments need them too.
@@ -77,6 +80,23 @@ async function refresh() {
     }
   } finally {
     if (mine === round) timer = setTimeout(tick, REFRESH_MS);
+  }
+}
+
+/** What leaves the page takes its controls along, and nothing else would undo their choices. */
+function forgetGone(experiments) {
+  const isGone = ({ agent, experiment, variant }) =>
+    !experiments.some(
+      (each) =>
+        (each.agent ?? "") === agent &&
+        each.name === experiment &&
+        (variant === undefined || each.variants.some(({ key }) => key === variant)),
+    );
+  for (const [key, { filter }] of state.failures) if (isGone(filter)) closeFailures(key);
+  const { filter } = state.sessions;
+  if (!experiments.length || ("experiment" in filter && isGone(filter))) {
+    state.sessions.filter = experiments.length && filter.failed ? { failed: true } : {};
+    state.sessions.clear();
   }
 }
 
