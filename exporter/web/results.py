@@ -89,5 +89,9 @@ def _state(status: Status) -> dict[str, object]:
         "unreadableSessions": status.unreadable_sessions,
         "backlogSessions": status.backlog_sessions,
         "lagSeconds": status.age(status.behind_since),
-        "dropped": {kind.name: count for kind in Dropped if (count := status.problems[kind])},
+        "dropped": [
+            {"reason": kind.name, "count": count, "explanation": kind.value}
+            for kind in Dropped
+            if (count := status.problems[kind])
+        ],
     }

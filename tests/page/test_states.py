@@ -32,7 +32,9 @@ def test_dropped_input_a_backlog_and_a_stall_are_each_said(rig, page, visit):
     rig.now += 90
     visit()
     expect(page.locator(".alert")).to_contain_text(["stuck", "7 sessions", "input was dropped"])
-    expect(page.locator("#exporter")).to_contain_text("Dropped: malformed line1")
+    expect(page.locator(".dropped")).to_have_text(
+        "1 case of malformed_line: dropped a line that is not an event."
+    )
 
 
 def test_figures_are_marked_stale_while_the_sidecar_is_away(rig, page, visit):

@@ -43,7 +43,7 @@ function connectionAlerts({ problem, isStale, receivedAt, results, isTokenRefuse
 
 function exporterAlerts({ exporter, results }) {
   const { state, notice, lagSeconds, backlogSessions, unreadableSessions } = exporter;
-  const dropped = Object.values(exporter.dropped).reduce((sum, number) => sum + number, 0);
+  const dropped = droppedInAll(exporter);
   const isBehind = state === "catching_up" || lagSeconds >= LATE_SECONDS;
   return [
     state === "stuck" && ["The exporter is stuck.", "Nothing new is counted. Its log says why."],
@@ -64,6 +64,8 @@ function exporterAlerts({ exporter, results }) {
     notice && results?.experiments.length > 0 && ["Check the setup.", notice],
   ];
 }
+
+const droppedInAll = ({ dropped }) => dropped.reduce((sum, each) => sum + each.count, 0);
 
 /** Stands where the experiments would. */
 export function placeholder({ results, exporter, problem }) {
@@ -87,7 +89,6 @@ export function placeholder({ results, exporter, problem }) {
 
 export function exporterCard(exporter) {
   const fact = (term, value) => h("div", { key: term }, h("dt.quiet", term), h("dd", value));
-  const dropped = Object.entries(exporter.dropped);
   return h(
     "section.card",
     { key: "exporter", id: "exporter" },
@@ -108,11 +109,17 @@ export function exporterCard(exporter) {
       fact("Waiting to be read", count(exporter.backlogSessions)),
       fact("Behind by", `${count(exporter.lagSeconds)} s`),
       fact("Unreadable", count(exporter.unreadableSessions)),
-      dropped.length
-        ? dropped.map(([reason, number]) =>
-            fact(`Dropped: ${reason.replaceAll("_", " ")}`, count(number)),
-          )
-        : fact("Dropped", "0"),
+      fact("Dropped", count(droppedInAll(exporter))),
+    ),
+    exporter.dropped.map(({ reason, count: cases, explanation }) =>
+      h(
+        "p.dropped",
+        { key: reason },
+        h("strong", counted(cases, "case")),
+        " of ",
+        h("code", reason),
+        `: ${explanation}.`,
+      ),
     ),
   );
 }
