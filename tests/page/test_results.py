@@ -4,7 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.page.steps import write_sessions
+from tests.page.steps import enter_token, write_sessions
 
 DECLARED = """
 variants: {old: {label: Current}, short: {label: Brief}, risky: {label: Bold}, same: {}}
@@ -82,6 +82,18 @@ def test_an_arm_shows_its_own_tool_errors_and_failed_sessions(rig, page, visit):
     expect(card.locator(".tools").nth(1).get_by_role("listitem")).to_have_text(["search3"])
     card.locator("summary", has_text="1 of 3 turns failed · 1 cancelled").press("Enter")
     expect(card.locator("td.id")).to_have_text(["ses_failed"])
+
+
+def test_figures_say_what_they_cover_and_a_small_alpha_is_not_zero(rig, page, visit):
+    rig.declare("variants: {a: {}, b: {}}\nalpha: 0.0001\nsince: 2026-04-01")
+    (rig.data / "tokens.yaml").write_text("team: secret")
+    rig.log().start().turn(status="error")
+    rig.start(tokens_file=str(rig.data / "tokens.yaml"))
+    visit()
+    expect(page.locator(".legend")).to_contain_text("at most 0.01%")
+    expect(page.locator(".failures h3")).to_contain_text("not only those analysed")
+    enter_token(page, "secret")
+    expect(page.locator(".failed details").first).to_contain_text("Those that this token enrolled")
 
 
 def test_hostile_names_stay_text_and_fit_a_phone(rig, page, visit):

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { armName } from "./marks.js";
 import { idOf } from "./model.js";
-import { sessionList } from "./session-list.js";
+import { sessionList, whose } from "./session-list.js";
 import { closeFailures, openFailures } from "./store.js";
 import { count, counted, dotted, name, share } from "./text.js";
 
@@ -12,9 +12,11 @@ const FIRST_TOOLS = 4;
 export function failuresSection(experiment, arms, state) {
   // Arms differ in size, so bars show errors per tool call, on one scale.
   const worst = Math.max(...arms.flatMap(toolsOf).map((tool) => tool.rate));
+  const { since, until } = experiment.analysis;
+  const extent = (since || until) && "of all sessions, not only those analysed";
   return h(
     "section.failures",
-    h("h3.eyebrow", "Tool errors and failed sessions"),
+    h("h3.eyebrow", dotted("Tool errors and failed sessions", extent)),
     h(
       "div.columns",
       arms.map((arm) => toolErrors(arm, worst)),
@@ -71,6 +73,7 @@ function failedSessions(experiment, arm, state) {
     "details",
     { key, ontoggle },
     h("summary", armName(arm), h("span.quiet", totals), h("span.action", "Failed sessions")),
+    whose(state.results) ? h("p.quiet", whose(state.results)) : null,
     sessionList(state.failures.get(key), state.results),
   );
 }

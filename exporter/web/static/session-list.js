@@ -14,6 +14,14 @@ const MORE_COUNTS = {
   "Open turns": (metrics) => metrics.openTurns,
 };
 
+/** Why a list may hold fewer sessions than the totals beside it. */
+export function whose({ sees, scope }) {
+  return dotted(
+    sees === "own" && "Those that this token enrolled",
+    scope.kind === "fleet" && "On this replica only",
+  );
+}
+
 export function sessionList(listing, { sees }, { isWide = false } = {}) {
   if (sees === "none") {
     return h(

@@ -2,18 +2,13 @@
 
 import { h } from "./dom.js";
 import { armsOf, idOf, titleOf } from "./model.js";
-import { sessionList } from "./session-list.js";
-import { dotted } from "./text.js";
+import { sessionList, whose } from "./session-list.js";
 
 export function sessionsCard({ results, sessions }) {
-  const whose = dotted(
-    results.sees === "own" && "Those that this token enrolled",
-    results.scope.kind === "fleet" && "On this replica only",
-  );
   return h(
     "section.card",
     { key: "sessions", id: "sessions" },
-    h("header", h("h2", "Sessions"), h("p.quiet", whose), filters(sessions, results)),
+    h("header", h("h2", "Sessions"), h("p.quiet", whose(results)), filters(sessions, results)),
     sessionList(sessions, results, { isWide: true }),
   );
 }

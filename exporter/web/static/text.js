@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 
 const LOCALE = "en-US"; // as in those figures
 const WHOLE = new Intl.NumberFormat(LOCALE, { maximumFractionDigits: 0 });
-const SHARE = new Intl.NumberFormat(LOCALE, { style: "percent", maximumFractionDigits: 1 });
+const SHARE = new Intl.NumberFormat(LOCALE, { style: "percent", maximumSignificantDigits: 3 });
 const TIME = new Intl.DateTimeFormat(LOCALE, { timeStyle: "medium", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat(LOCALE, { month: "short", day: "numeric" });
 
