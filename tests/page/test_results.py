@@ -71,6 +71,14 @@ def test_a_mismatch_shows_the_split_the_reason_and_the_remedy(rig, page, visit):
     assert set(page.locator("td.verdict").all_inner_texts()) == {"withheld"}
 
 
+def test_a_variant_is_not_said_to_lack_the_sessions_that_the_control_lacks(rig, page, visit):
+    rig.declare("variants: {a: {}, b: {}}")
+    write_sessions(rig, {"b": (9, 0)})
+    rig.start()
+    visit()
+    expect(page.locator(".headline")).to_have_text("b cannot be compared yet")
+
+
 def test_an_arm_shows_its_own_tool_errors_and_failed_sessions(rig, page, visit):
     rig.log("ses_a").start({"exp": "a"}).turn(status="error")
     rig.log("ses_fine").start({"exp": "b"}).turn(tools=4, errors=3)

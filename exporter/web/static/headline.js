@@ -32,7 +32,7 @@ function summary(comparisons) {
   }
   if (comparisons.some(({ reason }) => reason === "open_turns_differ") || !number("undecided")) {
     const isEarly = comparisons.every(({ reason }) => EARLY.includes(reason));
-    return isEarly ? ["undecided", "needs more sessions"] : ["withheld", "gets no verdict"];
+    return isEarly ? ["undecided", "cannot be compared yet"] : ["withheld", "gets no verdict"];
   }
   return ["undecided", "shows no clear difference"];
 }
