@@ -1,22 +1,17 @@
 """For agents in Python: enrolls a session, and writes the log that the sidecar reads.
 
-It runs inside the agent, so a log that cannot be written is a warning, never an exception.
+It runs inside the agent, so what cannot be recorded is a warning, never an exception.
 """
 
-import fcntl
-import logging
 import os
-import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
-
-from msgspec import DecodeError, json
+from typing import Any, Self
 
 from exporter.errors import UserError
+from exporter.event_log import Entry, EventLog, log
 from exporter.experiments.definition import Experiment, Variant
 from exporter.experiments.enrollment import (
     Applicant,
@@ -27,9 +22,8 @@ from exporter.experiments.enrollment import (
 )
 from exporter.experiments.folder import load_experiments, read_folder
 
-log = logging.getLogger("exporter")
-_Entry = tuple[str, Mapping[str, Any]]
-_INDEX = re.compile(rb'^\{"index":(\d+)', re.MULTILINE)
+_MAX_TOKENS = 1e12
+_MAX_DOLLARS = 1e9
 
 
 class Recorder:
@@ -64,34 +58,27 @@ class Recorder:
             return RecordedSession(None, {}, {})
         experiments = self._current_experiments()
         folder = self._root / (self._agent or "") / "sessions" / session_id
-        events = _EventLog(folder / "events.ndjson", self._clock)
-        arms: Arms = {}
-        with events.locked() as file:
-            if file and file.seek(0, os.SEEK_END):
-                arms = _arms_in(file)
-            elif file:
-                chosen = choose_arms(experiments, applicant, _warn_of_split)
-                entries: list[_Entry] = [("session.started", {"channelId": channel_id})]
-                entries += (
-                    ("ab.assigned", {"experiment": e, "variant": v}) for e, v in chosen.items()
-                )
-                events.write(file, entries)
-                arms = chosen  # only once they are on disk
+        events = EventLog(folder / "events.ndjson", self._clock)
+        if events.is_empty:
+            events.begin(_opening(applicant, choose_arms(experiments, applicant, _warn_of_split)))
+        # The log has the last word: another caller may have won, or the write been cut short.
+        if (arms := events.arms()) is None:
+            return RecordedSession(None, {}, {})  # so that no arm gets turns that ran without it
         return RecordedSession(events, arms, variants_of(experiments, arms))
 
     def _current_experiments(self) -> Mapping[str, Experiment]:
+        files = self._files
         try:
             if (files := read_folder(self._config)) != self._files:
-                self._experiments, self._files = load_experiments(files).experiments, files
+                self._experiments = load_experiments(files).experiments
         except UserError as error:
             log.warning("the config is invalid, so the last good one stays: %s", error)
+        self._files = files
         return self._experiments
 
 
 class RecordedSession:
-    def __init__(
-        self, events: "_EventLog | None", arms: Arms, variants: dict[str, Variant]
-    ) -> None:
+    def __init__(self, events: EventLog | None, arms: Arms, variants: dict[str, Variant]) -> None:
         self.abs = arms
         """Each experiment's variant key, or None where the session was skipped."""
         self.variants = variants
@@ -100,30 +87,33 @@ class RecordedSession:
         """What to append to the agent's own instructions, on every turn."""
         self._events = events
 
-    @contextmanager
-    def turn(self) -> Iterator["Turn"]:
-        """Records a turn: failed if it raises, and cancelled if it is interrupted."""
-        turn = Turn(self._events)
-        turn.event("turn.started")
-        try:
-            yield turn
-        except BaseException as error:
-            turn.fail(type(error).__name__, cancelled=not isinstance(error, Exception))
-            raise
-        finally:
-            turn.event(*turn._ending())
+    def turn(self) -> "Turn":
+        """Use it in `with`. The turn fails if that raises, and is cancelled if interrupted."""
+        return Turn(self._events)
 
 
 class Turn:
-    def __init__(self, events: "_EventLog | None") -> None:
+    """Any thread may call its methods."""
+
+    def __init__(self, events: EventLog | None) -> None:
         self._events = events
         self._id = f"turn_{os.urandom(6).hex()}"
-        self._usage: dict[str, int] = {}
-        self._cost: float | None = None
+        self._tokens: list[tuple[str, int]] = []  # added up at the end, so threads need no lock
+        self._costs: list[float] = []
         self._failure: dict[str, str] | None = None
 
+    def __enter__(self) -> Self:
+        self.event("turn.started")
+        return self
+
+    # Not @contextmanager, which writes to the agent's exception and so breaks a frozen one.
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind and not self._failure:
+            self.fail(kind.__name__, cancelled=not issubclass(kind, Exception))
+        self.event(*self._ending())
+
     def tool_result(self, name: str, *, is_error: bool = False) -> None:
-        self.event("action.result", {"toolName": name, "isError": bool(is_error)})
+        self.event("action.result", {"toolName": _text(name), "isError": bool(is_error)})
 
     def usage(
         self,
@@ -141,82 +131,50 @@ class Turn:
             ("cacheReadTokens", cache_read_tokens),
             ("cacheWriteTokens", cache_write_tokens),
         ):
-            self._usage[key] = self._usage.get(key, 0) + int(tokens or 0)
-        if cost_usd is not None:
-            self._cost = (self._cost or 0) + float(cost_usd)
+            if (amount := _amount(tokens, key, _MAX_TOKENS)) is not None:
+                self._tokens.append((key, int(amount)))
+        if (cost := _amount(cost_usd, "costUsd", _MAX_DOLLARS)) is not None:
+            self._costs.append(cost)
 
     def fail(self, code: str = "failed", *, cancelled: bool = False) -> None:
         """Makes the turn end as failed, without raising."""
-        self._failure = {"code": code, "status": "cancelled" if cancelled else "error"}
+        name = code if isinstance(code, str) else type(code).__name__  # not an error's message
+        self._failure = {"code": _text(name), "status": "cancelled" if cancelled else "error"}
 
     def event(self, type: str, data: Mapping[str, Any] | None = None) -> None:
         """Writes an event of your own, for a derive rule to count."""
         if self._events:
-            with self._events.locked() as file:
-                if file:
-                    self._events.write(file, [(type, data or {})], self._id)
+            self._events.append((type, data), self._id)
 
-    def _ending(self) -> _Entry:
+    def _ending(self) -> Entry:
         if self._failure:
             return "turn.failed", self._failure
-        cost = {} if self._cost is None else {"cost": {"totalUsd": self._cost}}
-        return "turn.completed", {"usage": self._usage, **cost}
+        usage: dict[str, int] = {}
+        for key, tokens in self._tokens:
+            usage[key] = usage.get(key, 0) + tokens
+        cost = {"cost": {"totalUsd": sum(self._costs)}} if self._costs else {}
+        return "turn.completed", {"usage": usage, **cost}
 
 
-class _EventLog:
-    def __init__(self, path: Path, clock: Callable[[], float]) -> None:
-        self._path = path
-        self._clock = clock
-
-    @contextmanager
-    def locked(self) -> Iterator[BinaryIO | None]:
-        """The file, kept from other threads and processes, or None if it cannot be opened."""
-        is_open = False
-        try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._path.open("a+b") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
-                is_open = True
-                yield file
-        except (OSError, TypeError, UnicodeError) as error:
-            why = error.strerror if isinstance(error, OSError) else "the data is not JSON"
-            log.warning("cannot record to %s: %s", self._path, why)
-            if not is_open:
-                yield None
-
-    def write(self, file: BinaryIO, entries: Iterable[_Entry], turn_id: str | None = None) -> None:
-        at = datetime.fromtimestamp(self._clock(), UTC).isoformat(timespec="milliseconds")
-        shared = {"sessionId": self._path.parent.name, "turnId": turn_id, "at": f"{at[:-6]}Z"}
-        envelope = {key: value for key, value in shared.items() if value}
-        lines = (
-            json.encode({"index": index, **envelope, "type": kind, "data": dict(data)}) + b"\n"
-            for index, (kind, data) in enumerate(entries, _next_index(file))
-        )
-        file.write(b"".join(lines))
-        file.flush()
+def _opening(applicant: Applicant, arms: Arms) -> list[Entry]:
+    channel = None if applicant.channel_id is None else _text(applicant.channel_id)
+    assigned = (("ab.assigned", {"experiment": e, "variant": v}) for e, v in arms.items())
+    return [("session.started", {"channelId": channel}), *assigned]
 
 
-def _next_index(file: BinaryIO) -> int:
-    size, reach = file.seek(0, os.SEEK_END), 1024
-    while True:
-        file.seek(max(size - reach, 0))
-        if indexes := _INDEX.findall(file.read()):
-            return int(indexes[-1]) + 1
-        if reach >= size:
-            return 0
-        reach *= 16
+def _text(value: object) -> str:
+    """Half a character, as in a name that a model made up, must not cost the event."""
+    return str(value).encode(errors="replace").decode()
 
 
-def _arms_in(file: BinaryIO) -> Arms:
-    arms: Arms = {}
-    file.seek(0)
-    with suppress(DecodeError, KeyError):
-        for event in map(json.decode, file):
-            if event["type"] == "ab.assigned":
-                arms.setdefault(event["data"]["experiment"], event["data"]["variant"])
-            elif event["type"] != "session.started":
-                break
-    return arms
+def _amount(value: Any, name: str, most: float) -> float | None:
+    if value is None:
+        return None
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 <= (number := float(value)) <= most:
+            return number
+    log.warning("left %s out of a turn's usage: it must be a number from 0 to %g", name, most)
+    return None
 
 
 def _warn_of_split(failure: str) -> None:

@@ -1,12 +1,15 @@
 import asyncio
+import fcntl
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import count
 
 import pytest
 
-from exporter import Recorder, UserError
+from exporter import Recorder, UserError, event_log
 
 ALWAYS = "variants: {{a: {{}}, b: {{instructions: {0}}}}}\nsplit: {{by: always, variant: b}}"
 
@@ -105,9 +108,90 @@ def test_the_agent_goes_on_when_the_log_cannot_be_written(rig, recorder, caplog)
     assert caplog.text.count("cannot record") == 3
 
 
-def test_an_invalid_config_is_refused_at_first_and_passed_over_later(rig, recorder):
+@pytest.mark.parametrize("bad", [float("nan"), float("inf"), -5, 10**13, "CANARY", object()])
+def test_a_bad_usage_value_costs_only_itself(rig, recorder, caplog, bad):
+    with recorder.session("ses_1").turn() as turn:
+        turn.usage(input_tokens=10, cost_usd=0.25)
+        turn.usage(input_tokens=bad, output_tokens=2, cost_usd=bad)
+    usage = {"inputTokens": 10, "outputTokens": 2}
+    assert events(rig)[-1]["data"] == {"usage": usage, "cost": {"totalUsd": 0.25}}
+    assert "left inputTokens out" in caplog.text
+    assert "CANARY" not in caplog.text
+
+
+def test_odd_values_neither_raise_nor_lose_the_turn(rig, recorder):
+    circle = {}
+    circle["self"] = circle
+    with recorder.session("ses_1", channel_id=42).turn() as turn:
+        turn.event("scored", circle)
+        turn.event("scored", ["no mapping"])
+        turn.tool_result("half\ud83d")
+        turn.fail(ValueError("CANARY"))
+    scrape = rig.start()
+    assert (scrape("tool_calls_total"), scrape("turn_failures_total")) == (1, 1)
+    assert (scrape.dropped(), events(rig)[-1]["data"]["code"]) == ({}, "ValueError")
+
+
+def test_the_agents_exception_passes_through_untouched(recorder):
+    @dataclass(frozen=True)
+    class Frozen(Exception):
+        pass
+
+    with pytest.raises(Frozen), recorder.session("ses_1").turn():
+        raise Frozen
+
+
+def test_a_turn_that_was_stopped_and_then_raises_stays_cancelled(rig, recorder):
+    with pytest.raises(KeyError), recorder.session("ses_1").turn() as turn:
+        turn.fail("stopped", cancelled=True)
+        raise KeyError
+    assert events(rig)[-1]["data"] == {"code": "stopped", "status": "cancelled"}
+
+
+@pytest.mark.parametrize(("cut", "arms"), [(1, {"exp": "b", "other": "b"}), (9, {"exp": "b"})])
+def test_a_torn_log_gives_the_arms_that_are_counted(rig, recorder, cut, arms):
+    rig.declare(ALWAYS.format("Cite."), "other.yaml")
+    recorder.session("ses_1")
+    os.truncate(rig.log().path, rig.log().path.stat().st_size - cut)
+    for _ in range(2):
+        session = recorder.session("ses_1")
+        assert session.abs == arms
+        with session.turn():
+            pass
+    assert rig.start()("turns_total", variant="b") == 2 * len(arms)
+
+
+def test_a_damaged_line_does_not_hide_the_arms_after_it(rig, recorder):
+    rig.log().append(b'[]\n{"type":"ab.assigned",\xff\n').start({"exp": "a"})
+    assert recorder.session("ses_1").abs == {"exp": "a"}
+
+
+def test_no_arm_is_credited_with_a_turn_that_ran_without_it(rig, recorder, tmp_path):
+    recorder.session("ses_1")
+    rig.root.rename(tmp_path / "away")
+    rig.root.touch()
+    session = recorder.session("ses_1")
+    rig.root.unlink()
+    (tmp_path / "away").rename(rig.root)
+    with session.turn():
+        pass
+    assert (session.abs, rig.start()("turns_total")) == ({}, 0)
+
+
+def test_a_lock_that_is_never_released_does_not_hang_the_agent(rig, recorder, monkeypatch):
+    monkeypatch.setattr(event_log, "_LOCK_SECONDS", 0)
+    recorder.session("ses_1")
+    with rig.log().path.open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        with recorder.session("ses_1").turn():
+            pass
+    assert rig.start()("turns_total", variant="b") == 1
+
+
+def test_an_invalid_config_is_refused_at_first_and_passed_over_later(rig, recorder, caplog):
     rig.declare("variants: {}")
-    assert recorder.session("ses_1").abs == {"exp": "b"}
+    assert recorder.session("ses_1").abs == recorder.session("ses_2").abs == {"exp": "b"}
+    assert caplog.text.count("the config is invalid") == 1
     with pytest.raises(UserError, match="at least two variants"):
         Recorder(rig.root, rig.config)
 
