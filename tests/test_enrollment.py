@@ -2,7 +2,10 @@
 
 import json
 import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from zlib import crc32
 
 import pytest
 from openfeature import api
@@ -11,6 +14,8 @@ from openfeature.evaluation_context import EvaluationContext
 
 from exporter.ledger import enrollments, schema
 from exporter.ledger.database import Unavailable, remove
+from exporter.pipeline import enroller
+from exporter.sources.agent_sdk.source import AgentSdk
 from tests.support.process import run
 
 TOKEN = {"AB_EXPORTER_TOKEN": "secret"}
@@ -91,6 +96,63 @@ def test_a_later_assignment_that_disagrees_is_counted_and_changes_nothing(rig, e
     scrape = rig.settle()
     assert (scrape("turns_total", variant="b"), enroll()["abs"]) == (1, {"exp": "b"})
     assert scrape.dropped() == {"conflicting_assignment": 1}
+
+
+@pytest.mark.parametrize("arms", [{}, {"exp": "a"}], ids=["a turn ends", "the log assigns"])
+def test_a_call_that_another_overtakes_gives_the_arm_that_is_counted(
+    rig, enroll, monkeypatch, arms
+):
+    read = AgentSdk.read
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(AgentSdk, "read", read)
+        enroll()
+        log = rig.log().start(arms)
+        if not arms:
+            log.turn()
+        return read(*arguments)
+
+    monkeypatch.setattr(AgentSdk, "read", overtaken)
+    assert enroll()["abs"] == {"exp": "b"}
+    assert rig.settle()("sessions_total", variant="b") == 1
+
+
+def test_a_call_during_the_folds_reading_is_refused_rather_than_left_hanging(
+    rig, enroll, monkeypatch
+):
+    enroll("ses_other")
+    rig.settle()
+    read, calls = AgentSdk.read, []
+
+    def stalled(*arguments):
+        monkeypatch.setattr(AgentSdk, "read", read)
+        post = rig.client("secret").simulate_post
+        calls.append(pool.submit(post, "/v1/enrollments", json={"sessionId": "ses_1"}))
+        calls[0].result(timeout=10)
+        return read(*arguments)
+
+    monkeypatch.setattr(enroller, "_LOCK_SECONDS", 0)
+    monkeypatch.setattr(AgentSdk, "read", stalled)
+    rig.log().start({})
+    with ThreadPoolExecutor(1) as pool:
+        rig.settle()
+    assert calls[0].result().status_code == 503
+
+
+def test_an_enrollment_stored_in_format_1_is_read(rig, enroll):
+    rig.close()
+    text = b'{"principal":"bot","channel":"slack","at":1.5,"arms":{"exp":"a","other":null}}'
+    with closing(sqlite3.connect(rig.data / enrollments.FILE)) as db, db:
+        row = "INSERT INTO enrollments VALUES (1, 'sdk', '', 'ses_1', 1.5, NULL, ?)"
+        db.execute(row, (crc32(text).to_bytes(4) + text,))
+    assert rig.start()("sessions_total", variant="a") == 1
+    assert enroll()["abs"] == {"exp": "a", "other": None}
+
+
+def test_neither_attributes_nor_a_long_channel_id_are_stored(rig, enroll):
+    enroll(channelId="x" * 200 + "CANARY", attributes={"plan": "CANARY"})
+    rig.settle()
+    assert not any(b"CANARY" in path.read_bytes() for path in rig.data.iterdir())
 
 
 def test_an_eval_is_nowhere(rig, enroll):

@@ -1,12 +1,12 @@
 """Enrolls sessions for the HTTP routes. It runs on their threads, and the fold catches up."""
 
 import threading
-from collections.abc import Callable, Mapping
-from copy import copy
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 from msgspec import structs
 
-from exporter.core.facts import SessionKey
+from exporter.core.facts import MAX_NAME_LENGTH, Fact, SessionKey
 from exporter.core.fold import Session, fold
 from exporter.core.problems import Failed, Problems
 from exporter.core.rules import Rules
@@ -52,17 +52,13 @@ class Enroller:
         unassigned = {name: e for name, e in experiments.items() if name not in session.arms}
         chosen = choose_arms(unassigned, applicant, lambda why: status.report(Failed.split, why))
         # Users' splits ran outside the lock, so look again: the log or another call may have won.
-        if not self._enrollments.lock.acquire(timeout=_LOCK_SECONDS):
-            raise Unavailable("the fold has stalled")
-        try:
+        with self._locked():
             session = self._caught_up(key, session)
             if not session.can_enroll:
                 return _arms_of(session)
             chosen = {name: variant for name, variant in chosen.items() if name not in session.arms}
-            enrollment = Enrollment(principal, applicant.channel_id, status.clock(), chosen)
-            self._enrollments.add(key, enrollment)
-        finally:
-            self._enrollments.lock.release()
+            channel = applicant.channel_id and applicant.channel_id[:MAX_NAME_LENGTH]
+            self._enrollments.add(key, Enrollment(principal, channel, status.clock(), chosen))
         self._wake_the_fold()
         return _arms_of(session) | chosen
 
@@ -94,9 +90,30 @@ class Enroller:
 
     def _caught_up(self, key: SessionKey, session: Session) -> Session:
         """The session as the fold will have it, once that has read the log to its end."""
+        enrollment = self._enrollment(key, session)
+        read = self._read_on(key, session, enrollment)
+        # The fold puts an enrollment that was made meanwhile before what we have just read.
+        if not enrollment and (enrollment := self._enrollment(key, session)):
+            return self._read_on(key, session, enrollment)
+        return read
+
+    def _enrollment(self, key: SessionKey, session: Session) -> list[Fact]:
+        if not session.can_enroll:
+            return []
+        with self._locked():
+            return self._enrollments.facts_for(key, session)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        if not self._enrollments.lock.acquire(timeout=_LOCK_SECONDS):
+            raise Unavailable("the fold has stalled")
+        try:
+            yield
+        finally:
+            self._enrollments.lock.release()
+
+    def _read_on(self, key: SessionKey, session: Session, facts: list[Fact]) -> Session:
         source, plan = self._sources[key.source], self._status.config.declared.plan
-        session = copy(session)
-        facts = self._enrollments.facts_for(key, session)
         while True:
             session = fold(session, facts, plan).session
             try:
