@@ -46,6 +46,12 @@ def test_naming_an_agent_is_refused_as_it_would_count_twice(rig, enroll):
     assert "no `agent`" in answer.text
 
 
+def test_an_id_that_no_conversation_can_have_is_refused(rig, enroll):
+    answer = enroll(sessionId="ses_1")
+    assert (answer.status_code, rig.settle()("sessions_total")) == (400, 0)
+    assert "UUID" in answer.text
+
+
 def test_beside_an_agent_sdk_root_the_source_is_named(rig, enroll, tmp_path):
     rig.start(state_root=str(tmp_path / "sdk"))
     key = enroll(source="openhands").json["abs"]["exp"]

@@ -15,10 +15,10 @@ _EVENT_NAME = re.compile(r"event-([0-9]{5,18})-[0-9A-Za-z-]+\.json")
 _NO_PLAIN_FILE = (errno.ELOOP, errno.EINVAL, errno.ENXIO)
 
 
-def folder_name(conversation_id: str) -> str:
-    """A UUID's 32 digits. Any other id stays as it is."""
+def folder_name(conversation_id: str) -> str | None:
+    """A UUID's 32 digits, or None for any other id."""
     digits = conversation_id.replace("-", "").lower()
-    return digits if FOLDER_NAME.fullmatch(digits) else conversation_id
+    return digits if FOLDER_NAME.fullmatch(digits) else None
 
 
 class File(NamedTuple):
@@ -44,7 +44,7 @@ class Folder:
             os.close(self._events)
 
     def sibling(self, conversation_id: str) -> "Folder":
-        if not FOLDER_NAME.fullmatch(name := folder_name(conversation_id)):
+        if not (name := folder_name(conversation_id)):
             raise FileNotFoundError
         return Folder(self._root, name, self._max_bytes)
 

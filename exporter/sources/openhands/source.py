@@ -32,7 +32,9 @@ class OpenHands:
         return {"": self.root}
 
     def folder_name(self, session_id: str) -> str:
-        return folder_name(session_id)
+        if name := folder_name(session_id):
+            return name
+        raise ValueError("the session id must be the UUID of an OpenHands conversation")
 
     def folders(self, key: SessionKey) -> Iterable[str]:
         return f"{self.root}/{key.id}", f"{self.root}/{key.id}/{EVENTS}"
