@@ -4,10 +4,15 @@ import errno
 import os
 import random
 import shutil
+from datetime import datetime
 
 import pytest
+from msgspec import json
 
 from exporter.sources import files
+from exporter.sources.openhands.reading import Cursor
+from exporter.sources.openhands.translate import Memory
+from exporter.sources.openhands.usage import KEYS, mark
 from tests.openhands.conversation import Conversation
 
 
@@ -96,6 +101,34 @@ def test_files_that_arrive_in_any_order_between_restarts_give_the_same_totals(ri
         shutil.copyfile(file, target)
         rig.start() if chance.random() < 0.15 else rig.settle()
     assert totals(rig.settle()) == (3, 4, 400)
+
+
+def test_a_cursor_stored_in_format_1_keeps_its_meaning():
+    stored = b"""[1, 2, 3, 4, true, false, 5, [6], ["sent back", "2026-03-01T00:00:00", 7, 8,
+        "2026-03-02T00:00:00", 9, [10], [1, 2, 3, 4, 5], [0, 0, 0, 0, 1]]]"""
+    assert json.decode(stored, type=Cursor) == Cursor(
+        position=1,
+        last=2,
+        former=3,
+        former_response=4,
+        is_assigned=True,
+        is_past_copies=False,
+        last_copied=5,
+        told=[6],
+        memory=Memory(
+            turn="sent back",
+            since=datetime(2026, 3, 1),
+            elapsed=7,
+            doubtful=8,
+            latest=datetime(2026, 3, 2),
+            response=9,
+            unbilled=[10],
+            counted=(1, 2, 3, 4, 5),
+            inherited=(0, 0, 0, 0, 1),
+        ),
+    )
+    assert KEYS == ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "costUsd")
+    assert mark("123456789") == 0xCBF43926
 
 
 def test_a_conversation_that_is_deleted_and_put_back_counts_once(rig, tmp_path):
