@@ -3,13 +3,16 @@
 import json
 
 import pytest
+from ruamel.yaml import YAML
 
 from exporter.config import ConfigLoader
 from tests.deploy import schema
+from tests.deploy.helm import CHART
 from tests.deploy.pod import Pod
 
 STANDALONE = "mode: standalone\nstate: {existingClaim: theirs}\n"
 AGENT = "agent: {image: mine}\n"
+DEFAULTS = YAML(typ="safe").load(CHART / "values.yaml")
 
 
 def experiment(more="", variants="{a: {}, b: {}}"):
@@ -75,12 +78,34 @@ def test_the_schema_follows_the_config_types():
         ("settings: {linger_seconds: 56}", "terminationGracePeriodSeconds"),
         ("podAnnotations: {prometheus.io/port: '3000'}", "the exporter needs it"),
         ("podAnnotations: {prometheus.io/port: '19464'}\nscrape: {via: podMonitor}", "twice"),
+        ("exporter: {port: null}", "port"),
+        ("state: {size: null}", "size"),
         ("networkPolicy: {enabled: true}", "exporterFrom"),
         ("networkPolicy: {enabled: true}\nmode: embedded", "cut off your agent"),
     ],
 )
 def test_a_mistake_is_refused_by_name(each_helm, values, hint):
     assert hint in each_helm.refusal(values)
+
+
+@pytest.mark.parametrize("key", [key for key, default in DEFAULTS.items() if default])
+def test_a_blank_in_place_of_a_default_is_refused(helm, key):
+    assert f"missing property '{key}'" in helm.refusal(f"{key}:")
+
+
+def test_a_blank_in_place_of_an_empty_default_changes_nothing(each_helm):
+    def blanks(values):
+        return {
+            key: blanks(value) if value else None
+            for key, value in values.items()
+            if isinstance(value, dict) or value in ("", [])
+        }
+
+    assert each_helm.render(json.dumps(blanks(DEFAULTS))).objects == each_helm.render().objects
+
+
+def test_a_parent_chart_may_have_a_condition_on_it(helm):
+    assert helm.render("ab-exporter: {enabled: true}", chart=helm.example()).container()
 
 
 def test_a_native_sidecar_is_refused_where_it_would_block_the_agent(helm):

@@ -50,7 +50,7 @@
   {{- fail "the exporter would be killed before its last scrape: make terminationGracePeriodSeconds at least 5 more than settings.linger_seconds" }}
 {{- end }}
 
-{{- $annotatedPort := get $v.podAnnotations "prometheus.io/port" }}
+{{- $annotatedPort := get ($v.podAnnotations | default dict) "prometheus.io/port" }}
 {{- if and $annotatedPort (eq $v.scrape.via "annotations") }}
   {{- fail "a pod has one prometheus.io/port, and the exporter needs it: remove it from podAnnotations, or set scrape.via to podMonitor or serviceMonitor" }}
 {{- else if and (eq $annotatedPort (toString (int $v.exporter.port))) (ne $v.scrape.via "none") }}

@@ -1,4 +1,4 @@
-{{- $files := deepCopy .Values.experimentFiles }}
+{{- $files := .Values.experimentFiles | default dict | deepCopy }}
 {{- range $name, $experiment := .Values.experiments }}
 {{- $_ := set $files (print $name ".yaml") (print (toYaml $experiment) "\n") }}
 {{- end }}

@@ -19,10 +19,10 @@ spec:
       labels:
         {{- include "ab-exporter.podLabels" . | nindent 8 }}
         {{- $usual := dict "app.kubernetes.io/name" "ab-exporter" "app.kubernetes.io/instance" .Release.Name }}
-        {{- mergeOverwrite $usual .Values.podLabels | toYaml | nindent 8 }}
+        {{- mergeOverwrite $usual (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
         {{- $annotations := include "ab-exporter.podAnnotations" . | fromYaml }}
-        {{- mergeOverwrite $annotations .Values.podAnnotations | toYaml | nindent 8 }}
+        {{- mergeOverwrite $annotations (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       automountServiceAccountToken: {{ .Values.automountServiceAccountToken }}
       terminationGracePeriodSeconds: {{ int .Values.terminationGracePeriodSeconds }}
@@ -33,7 +33,7 @@ spec:
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
-      {{- $affinity := deepCopy .Values.affinity }}
+      {{- $affinity := .Values.affinity | default dict | deepCopy }}
       {{- if not (or $isSidecar .Values.standalone.readWriteMany) }}
       {{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
       {{- $besideAgent := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" .Values.standalone.agentLabels) }}
