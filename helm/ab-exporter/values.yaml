@@ -112,10 +112,9 @@ networkPolicy:
 
 podSecurityContext:
   # The agent's UID. The exporter runs as it too, so that it can read private files.
+  # runAsGroup and fsGroup are the same number, unless set.
   runAsUser: 10001
-  runAsGroup: 10001
   runAsNonRoot: true
-  fsGroup: 10001
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
 serviceAccountName: ""

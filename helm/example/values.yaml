@@ -7,7 +7,6 @@ ab-exporter:
     volumeName: agent-state
   podSecurityContext:
     runAsUser: 1000  # the agent's
-    runAsGroup: 1000
   auth:
     token: {secret: ab-token}
   experiments:

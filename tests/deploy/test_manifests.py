@@ -61,6 +61,21 @@ def test_standalone_joins_the_agents_node_and_keeps_other_affinity(helm):
     assert "affinity" not in helm.scenario("shared-root").pod
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("{runAsUser: 1000680000}", (1000680000, 1000680000, 1000680000)),
+        ("{runAsUser: 1000, runAsGroup: 0, fsGroup: 7}", (1000, 0, 7)),
+        ("{runAsUser: null}", (None, None, None)),  # OpenShift chooses them
+    ],
+)
+def test_the_groups_follow_the_uid_unless_set(each_helm, given, expected):
+    manifests = each_helm.render(f"podSecurityContext: {given}")
+    pod, ours = manifests.pod["securityContext"], manifests.container()["securityContext"]
+    assert tuple(map(pod.get, ("runAsUser", "runAsGroup", "fsGroup"))) == expected
+    assert ours.get("runAsGroup") == pod.get("runAsGroup")
+
+
 def test_the_agent_can_find_the_exporter_and_its_token(helm):
     manifests = helm.scenario("agent", "--set", "exporter.port=9999")
     agent, ours = env(manifests.container("agent")), env(manifests.container())

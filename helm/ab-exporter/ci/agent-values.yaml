@@ -14,7 +14,7 @@ agent:
   service: {name: weather-agent}
 extraVolumes:
   - {name: scratch, emptyDir: {}}
-podSecurityContext: {runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000}
+podSecurityContext: {runAsUser: 1000}
 
 experiments:
   concise-weather:

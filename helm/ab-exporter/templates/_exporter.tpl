@@ -30,8 +30,9 @@ experiments or the settings, so changing those restarts nothing.
     {{- toYaml $exporter.resources | nindent 4 }}
   securityContext:
     {{- /* Repeated here, because in embedded mode the pod's own context is not ours to set. */}}
-    {{- $user := pick .Values.podSecurityContext "runAsUser" "runAsGroup" "runAsNonRoot" "seccompProfile" }}
-    {{- mergeOverwrite (deepCopy $user) $exporter.securityContext | toYaml | nindent 4 }}
+    {{- $pod := include "ab-exporter.podSecurityContext" . | fromYaml }}
+    {{- $user := pick $pod "runAsUser" "runAsGroup" "runAsNonRoot" "seccompProfile" }}
+    {{- mergeOverwrite $user $exporter.securityContext | toYaml | nindent 4 }}
   volumeMounts:
     - {name: {{ include "ab-exporter.stateVolume" . | quote }}, mountPath: /agent-state, readOnly: true}
     - {name: ab-ledger, mountPath: /var/lib/ab-exporter}
@@ -94,4 +95,11 @@ experiments or the settings, so changing those restarts nothing.
 prometheus.io/scrape: "true"
 prometheus.io/port: "{{ int .Values.exporter.port }}"
 {{- end }}
+{{- end }}
+
+{{/* The groups follow the UID, since only a new fsGroup makes the ledger writable to a new UID. */}}
+{{- define "ab-exporter.podSecurityContext" -}}
+{{- $groups := dict -}}
+{{- with .Values.podSecurityContext.runAsUser }}{{ $groups = dict "runAsGroup" . "fsGroup" . }}{{ end -}}
+{{- mergeOverwrite $groups .Values.podSecurityContext | toYaml -}}
 {{- end }}
