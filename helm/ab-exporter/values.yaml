@@ -57,7 +57,7 @@ state:
 ledger:
   existingClaim: ""
   size: 1Gi
-  storageClass: ""
+  storageClass: ""  # state.storageClass, unless set
 
 standalone:
   # The labels of the agent's pod. A ReadWriteOnce volume can be shared only on that pod's node.

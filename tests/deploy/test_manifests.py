@@ -76,6 +76,14 @@ def test_the_groups_follow_the_uid_unless_set(each_helm, given, expected):
     assert ours.get("runAsGroup") == pod.get("runAsGroup")
 
 
+def test_the_ledger_has_the_states_storage_class_unless_set(helm):
+    def classes(values):
+        return [claim["spec"]["storageClassName"] for claim in helm.render(values).claims]
+
+    assert classes("state: {storageClass: a}") == ["a", "a"]
+    assert classes("state: {storageClass: a}\nledger: {storageClass: b}") == ["b", "a"]
+
+
 def test_the_agent_can_find_the_exporter_and_its_token(helm):
     manifests = helm.scenario("agent", "--set", "exporter.port=9999")
     agent, ours = env(manifests.container("agent")), env(manifests.container())

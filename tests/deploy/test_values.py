@@ -80,6 +80,12 @@ def test_the_schema_follows_the_config_types():
         ("podAnnotations: {prometheus.io/port: '19464'}\nscrape: {via: podMonitor}", "twice"),
         ("exporter: {port: null}", "port"),
         ("state: {size: null}", "size"),
+        ("podSecurityContext: {runAsUser: 0}", "runAsNonRoot=false"),
+        ("exporter: {securityContext: {runAsUser: 0}}", "runAsNonRoot=false"),
+        ("agent: {image: mine, securityContext: {runAsUser: 0}}", "runAsNonRoot=false"),
+        ("agent: {image: mine, securityContext: {runAsUser: 1000}}", "private files"),
+        ("exporter: {env: [{name: AB_EXPORTER_HISTORY, value: none}]}", "use `settings`"),
+        ("image: {repository: 'example.com/ab-exporter:0.1.0'}", "image.tag"),
         ("networkPolicy: {enabled: true}", "exporterFrom"),
         ("networkPolicy: {enabled: true}\nmode: embedded", "cut off your agent"),
     ],
@@ -106,6 +112,21 @@ def test_a_blank_in_place_of_an_empty_default_changes_nothing(each_helm):
 
 def test_a_parent_chart_may_have_a_condition_on_it(helm):
     assert helm.render("ab-exporter: {enabled: true}", chart=helm.example()).container()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        "image: {repository: 'example.com:5000/ab-exporter'}",
+        "podSecurityContext: {runAsUser: 0, runAsNonRoot: false}",
+        "agent: {image: mine, securityContext: {runAsUser: 10001}}",
+        "agent: {image: mine, securityContext: {runAsUser: 0, runAsNonRoot: false}}\n"
+        "exporter: {securityContext: {runAsUser: 10001}}",
+        "exporter: {env: [{name: AB_EXPORTER_PROMETHEUS, valueFrom: {secretKeyRef: {}}}]}",
+    ],
+)
+def test_what_only_resembles_a_mistake_is_accepted(each_helm, values):
+    assert each_helm.render(values).container()
 
 
 def test_a_native_sidecar_is_refused_where_it_would_block_the_agent(helm):

@@ -72,7 +72,8 @@ experiments or the settings, so changing those restarts nothing.
 {{- end }}
 
 {{- define "ab-exporter.volumeClaimTemplates" -}}
-{{- include "ab-exporter.claimTemplate" (list "ab-ledger" .Values.ledger) }}
+{{- $ledger := merge (deepCopy .Values.ledger) (pick .Values.state "storageClass") }}
+{{- include "ab-exporter.claimTemplate" (list "ab-ledger" $ledger) }}
 {{- end }}
 
 {{/* Takes a list: the volume's name and its values. */}}

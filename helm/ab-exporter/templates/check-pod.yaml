@@ -36,6 +36,26 @@
 {{- if and (include "ab-exporter.isSimulated" .) $v.state.existingClaim }}
   {{- fail "with no agent.image you would see made-up sessions, not those of state.existingClaim: set agent.image, or use mode=standalone to only read the claim" }}
 {{- end }}
+{{- range list $v.exporter.securityContext ($v.agent.securityContext | default dict) }}
+  {{- $context := mergeOverwrite (deepCopy $v.podSecurityContext) . }}
+  {{- if and $context.runAsNonRoot (eq (toString $context.runAsUser) "0") }}
+    {{- fail "the kubelet would refuse to start a container as root: choose another runAsUser, or set podSecurityContext.runAsNonRoot=false" }}
+  {{- end }}
+{{- end }}
+{{- with get ($v.agent.securityContext | default dict) "runAsUser" | toString }}
+  {{- if not (or (eq . (toString $v.podSecurityContext.runAsUser)) (hasKey $v.exporter.securityContext "runAsUser")) }}
+    {{- fail "under another UID the exporter could not read the agent's private files: give the agent's UID in podSecurityContext.runAsUser, or choose one in exporter.securityContext.runAsUser" }}
+  {{- end }}
+{{- end }}
+{{- /* The exporter exits on a bad variable, even with --stay-up, and that holds up the agent. */}}
+{{- range $v.exporter.env }}
+  {{- if and (hasPrefix "AB_EXPORTER_" .name) .value }}
+    {{- fail (printf "exporter.env: %s would not be checked: use `settings`, or `valueFrom` for a secret" .name) }}
+  {{- end }}
+{{- end }}
+{{- if regexMatch `[:@][^/]*$` $v.image.repository }}
+  {{- fail "image.repository ends in a tag or a digest: move that to image.tag, such as 0.1.0 or 0.1.0@sha256:…" }}
+{{- end }}
 {{- range $v.agent.volumeMounts }}
   {{- if eq .name "ab-ledger" }}
     {{- fail "the agent may not mount the ledger: remove ab-ledger from agent.volumeMounts" }}
