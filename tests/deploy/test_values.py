@@ -12,11 +12,16 @@ from tests.deploy.pod import Pod
 
 STANDALONE = "mode: standalone\nstate: {existingClaim: theirs}\n"
 AGENT = "agent: {image: mine}\n"
+MONITORED = "scrape: {via: podMonitor}\n"
 DEFAULTS = YAML(typ="safe").load(CHART / "values.yaml")
 
 
 def experiment(more="", variants="{a: {}, b: {}}"):
     return f"experiments: {{e: {{control: a, variants: {variants}, {more}}}}}"
+
+
+def scraped_at(port):
+    return json.dumps({"prometheus.io/scrape": "true", "prometheus.io/port": str(port)})
 
 
 def test_the_schema_follows_the_config_types():
@@ -77,7 +82,10 @@ def test_the_schema_follows_the_config_types():
         (STANDALONE + "replicas: 2", "set replicas to 1"),
         ("settings: {linger_seconds: 56}", "terminationGracePeriodSeconds"),
         ("podAnnotations: {prometheus.io/port: '3000'}", "the exporter needs it"),
-        ("podAnnotations: {prometheus.io/port: '19464'}\nscrape: {via: podMonitor}", "twice"),
+        ("podAnnotations: {prometheus.io/path: /stats}", "the exporter needs it"),
+        (MONITORED + "podAnnotations: {prometheus.io/scrape: 'true'}", "twice"),
+        (MONITORED + f"podAnnotations: {scraped_at(19464)}", "twice"),
+        ("agent: {service: {annotations: {prometheus.io/scrape: 'true'}}}", "twice"),
         ("exporter: {port: null}", "port"),
         ("state: {size: null}", "size"),
         ("podSecurityContext: {runAsUser: 0}", "runAsNonRoot=false"),
@@ -118,6 +126,7 @@ def test_a_parent_chart_may_have_a_condition_on_it(helm):
     "values",
     [
         "image: {repository: 'example.com:5000/ab-exporter'}",
+        MONITORED + f"podAnnotations: {scraped_at(3000)}",
         "podSecurityContext: {runAsUser: 0, runAsNonRoot: false}",
         "agent: {image: mine, securityContext: {runAsUser: 10001}}",
         "agent: {image: mine, securityContext: {runAsUser: 0, runAsNonRoot: false}}\n"

@@ -70,11 +70,18 @@
   {{- fail "the exporter would be killed before its last scrape: make terminationGracePeriodSeconds at least 5 more than settings.linger_seconds" }}
 {{- end }}
 
-{{- $annotatedPort := get ($v.podAnnotations | default dict) "prometheus.io/port" }}
-{{- if and $annotatedPort (eq $v.scrape.via "annotations") }}
-  {{- fail "a pod has one prometheus.io/port, and the exporter needs it: remove it from podAnnotations, or set scrape.via to podMonitor or serviceMonitor" }}
-{{- else if and (eq $annotatedPort (toString (int $v.exporter.port))) (ne $v.scrape.via "none") }}
-  {{- fail "the exporter would be scraped twice: remove prometheus.io/port from podAnnotations" }}
+{{- range $key, $_ := $v.podAnnotations }}
+  {{- if and (eq $v.scrape.via "annotations") (regexMatch `^prometheus\.io/(scrape|port|path|scheme)$` $key) }}
+    {{- fail (printf "a pod has one %s, and the exporter needs it: remove it from podAnnotations, or choose another scrape.via" $key) }}
+  {{- end }}
+{{- end }}
+{{- /* With no port named, Prometheus scrapes every port of the pod, even by way of a Service. */}}
+{{- range $where, $annotations := dict "podAnnotations" $v.podAnnotations "agent.service.annotations" $v.agent.service.annotations }}
+  {{- $annotations = $annotations | default dict }}
+  {{- $isOurPort := has (get $annotations "prometheus.io/port") (list "" (toString (int $v.exporter.port))) }}
+  {{- if and (eq (get $annotations "prometheus.io/scrape") "true") $isOurPort (ne $v.scrape.via "none") }}
+    {{- fail (printf "the exporter would be scraped twice: in %s, set prometheus.io/port to the agent's own port, or remove prometheus.io/scrape" $where) }}
+  {{- end }}
 {{- end }}
 {{- if $v.networkPolicy.enabled }}
   {{- if eq $v.mode "embedded" }}
