@@ -18,6 +18,7 @@ from tests.deploy.helm import CHART
 
 PATH = CHART / "values.schema.json"
 _SET_BY_CHART = (*PATH_SETTINGS, "listen", "stay_up")
+_TEXT = {"type": "string", "minLength": 1}
 _NAME = {"pattern": r"\S", "maxLength": MAX_NAME_LENGTH}
 
 
@@ -33,6 +34,8 @@ def definitions():
     experiment["properties"] |= {
         "variants": _map("Variant", _NAME | {"pattern": r"^[^/\\]*[^/\\\s][^/\\]*$"})
         | {"minProperties": 2},
+        "name": _TEXT | _NAME,
+        "control": _TEXT,
         "derive": _map("Derive", _NAME),
         "split": _ref("Split"),
     }
@@ -73,6 +76,8 @@ def _narrow(struct, subject):
         "holdout": {"minimum": 0, "maximum": 1},
         "then": _ref("Split"),
         "value": path,
+        "variant": _TEXT,
+        "event": {"minLength": 1, "minItems": 1},
     }
     for key, schema in struct["properties"].items():
         schema |= narrower.get(key, {})

@@ -94,6 +94,12 @@ def test_the_schema_follows_the_config_types():
         ("agent: {image: mine, securityContext: {runAsUser: 1000}}", "private files"),
         ("exporter: {env: [{name: AB_EXPORTER_HISTORY, value: none}]}", "use `settings`"),
         ("image: {repository: 'example.com/ab-exporter:0.1.0'}", "image.tag"),
+        ("experiments: {e: {control: '', variants: {a: {}, b: {}}}}", "e/control"),
+        (experiment("name: ' '"), "e/name"),
+        (experiment("split: {by: always, variant: ''}"), "split/variant"),
+        (experiment("derive: {d: {event: []}}"), "d/event"),
+        (experiment("derive: {d: {event: ''}}"), "d/event"),
+        (experiment(variants="{a: {}, b: {tags: {on: x}}}"), "put it in quotes"),
         ("networkPolicy: {enabled: true}", "exporterFrom"),
         ("networkPolicy: {enabled: true}\nmode: embedded", "cut off your agent"),
     ],
@@ -162,7 +168,7 @@ def test_text_and_numbers_reach_the_exporter_unchanged(each_helm, tmp_path):
             control: a
             variants:
               a: {model: small, plugins: [{source: x, ref: "1.10"}], tags: {variant: a}}
-              b: {}
+              b: {label: "=", description: "<< é😀"}
             split: {by: if, where: {attributes.plan: [pro, "7"]}, then: {by: random}}
             derive: {score: {event: scored, value: data.score}}
             metrics: [failureRate, custom.score]
@@ -177,6 +183,7 @@ def test_text_and_numbers_reach_the_exporter_unchanged(each_helm, tmp_path):
     assert config.declared.experiments["old"].retired
     tagged = config.declared.experiments["A name with spaces"]
     assert tagged.variants["a"].plugins[0].ref == "1.10"
+    assert (tagged.variants["b"].label, tagged.variants["b"].description) == ("=", "<< é😀")
     assert tagged.metrics == ["failureRate", "custom.score"]
     typed = config.declared.experiments["typed"]
     assert {key: v.label for key, v in typed.variants.items()} == {"on": "1.10", "off": "null"}

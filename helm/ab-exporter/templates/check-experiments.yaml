@@ -16,7 +16,9 @@
   {{- $derive := $experiment.derive | default dict }}
 
   {{- /* Helm has already made true of `on` and 1.1 of `1.10`, so such a name cannot be trusted. */}}
-  {{- range concat (list $name) (keys $variants) (keys $derive) }}
+  {{- $keys := concat (list $name) (keys $variants) (keys $derive) }}
+  {{- range $variants }}{{ $keys = concat $keys (keys (.tags | default dict)) }}{{ end }}
+  {{- range $keys }}
     {{- if regexMatch `^(true|false|-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?)$` . }}
       {{- fail (printf "experiments.%s: Helm rewrites names such as on, no, y and 1.10, and %q may be one: put it in quotes, or pass the experiment as text in experimentFiles if it is a number, true or false" $name .) }}
     {{- end }}

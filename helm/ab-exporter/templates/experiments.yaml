@@ -1,6 +1,7 @@
 {{- $files := .Values.experimentFiles | default dict | deepCopy }}
 {{- range $name, $experiment := .Values.experiments }}
-{{- $_ := set $files (print $name ".yaml") (print (toYaml $experiment) "\n") }}
+{{- /* JSON quotes all text. toYaml leaves `=` and `<<` bare, which YAML gives a meaning. */}}
+{{- $_ := set $files (print $name ".yaml") (print (toPrettyJson $experiment) "\n") }}
 {{- end }}
 {{- if and (not $files) (include "ab-exporter.isSimulated" .) }}
 {{- $files = dict "simulated.yaml" (.Files.Get "files/simulated.yaml") }}
