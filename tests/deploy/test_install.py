@@ -60,6 +60,17 @@ def test_it_installs_upgrades_and_uninstalls(each_helm, cluster, release, scenar
     assert cluster.get(KINDS, release.namespace) == []
 
 
+def test_a_new_volume_size_needs_the_statefulset_deleted_first(cluster, release):
+    larger = {"state": {"size": "50Gi"}}
+    release("install", CHART)
+    with pytest.raises(AssertionError, match="Forbidden"):
+        release("upgrade", CHART, values=larger)
+    # Not --cascade=orphan as in the manual, which waits for a controller that does not run here.
+    cluster.kubectl("delete", "statefulset", "r-ab-exporter", "-n", release.namespace)
+    release("upgrade", CHART, values=larger)
+    assert "50Gi" in json.dumps(cluster.get("statefulsets", release.namespace))
+
+
 def test_a_pod_security_warning_would_be_seen(release):
     values = {"exporter": {"securityContext": {"allowPrivilegeEscalation": True}}}
     assert "PodSecurity" in release("install", CHART, values=values).stderr
