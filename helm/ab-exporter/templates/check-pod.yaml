@@ -36,14 +36,15 @@
 {{- if and (include "ab-exporter.isSimulated" .) $v.state.existingClaim }}
   {{- fail "with no agent.image you would see made-up sessions, not those of state.existingClaim: set agent.image, or use mode=standalone to only read the claim" }}
 {{- end }}
-{{- range list $v.exporter.securityContext ($v.agent.securityContext | default dict) }}
+{{- $agentContext := $v.agent.securityContext | default dict }}
+{{- range list $v.exporter.securityContext $agentContext }}
   {{- $context := mergeOverwrite (deepCopy $v.podSecurityContext) . }}
   {{- if and $context.runAsNonRoot (eq (toString $context.runAsUser) "0") }}
     {{- fail "the kubelet would refuse to start a container as root: choose another runAsUser, or set podSecurityContext.runAsNonRoot=false" }}
   {{- end }}
 {{- end }}
-{{- with get ($v.agent.securityContext | default dict) "runAsUser" | toString }}
-  {{- if not (or (eq . (toString $v.podSecurityContext.runAsUser)) (hasKey $v.exporter.securityContext "runAsUser")) }}
+{{- if and (hasKey $agentContext "runAsUser") (not (hasKey $v.exporter.securityContext "runAsUser")) }}
+  {{- if ne (int64 $agentContext.runAsUser) (int64 $v.podSecurityContext.runAsUser) }}
     {{- fail "under another UID the exporter could not read the agent's private files: give the agent's UID in podSecurityContext.runAsUser, or choose one in exporter.securityContext.runAsUser" }}
   {{- end }}
 {{- end }}
