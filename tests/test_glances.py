@@ -1,12 +1,14 @@
 """A streaming session is read when a turn ends, when it falls quiet, and every few seconds."""
 
+import shutil
+
 import pytest
 
 
 @pytest.fixture
 def log(rig):
     log = rig.log().start()
-    rig.start()
+    rig.start(allow_anonymous=True)
     return log
 
 
@@ -51,3 +53,19 @@ def test_a_session_that_never_falls_quiet_is_read_by_the_sixth_sweep(rig, log, n
         notify(log.line("message.appended", {"delta": "x"}))
         seen.append(rig.step()("open_turns"))
     assert seen == [0, 0, 0, 0, 0, 1]
+
+
+def test_a_session_that_is_deleted_while_it_streams_leaves_the_listing(rig, log, notify):
+    notify(log.line("message.received"))
+    notify(log.line("message.appended", {"delta": "x"}))
+    shutil.rmtree(log.path.parent)
+    rig.step()
+    assert rig.client().get("/v1/abs").json["sessions"] == []
+
+
+def test_a_turns_end_that_no_notification_tells_of_is_read_at_the_next_sweep(rig, log, notify):
+    started, delta, *rest = log.turn_lines()
+    notify(started)
+    notify(delta)
+    log.append(*rest)
+    assert rig.step()("turns_total") == 1

@@ -37,6 +37,29 @@ def test_samples_are_kept_for_a_week_and_deleted_sessions_for_a_year(rig):
     assert rig.samples()[0]["id"].endswith("2")
 
 
+def test_samples_stored_while_the_clock_was_ahead_do_not_keep_later_ones(rig, monkeypatch):
+    monkeypatch.setattr("exporter.ledger.store._PAGE", 2)
+    log = rig.log().start()
+    rig.start()
+    for days in (3650, -3650):
+        log.turn().turn()
+        rig.settle(seconds=days * DAY)
+    rig.settle(seconds=8 * DAY)
+    assert [sample["metrics"]["turns"] for sample in rig.samples()] == [1, 2]
+
+
+def test_tools_past_the_limit_before_an_assignment_take_nothing_from_the_arm(rig):
+    failures = [{"toolName": f"tool_{number}", "isError": True} for number in range(25)]
+    first = rig.log("ses_0").start()
+    first.append(first.line("action.result", failures[-1])).turn()
+    rig.start()
+    log = rig.log().start({})
+    log.append(*(log.line("action.result", failure) for failure in failures))
+    log.append(log.line("ab.assigned", {"experiment": "exp", "variant": "a"})).turn()
+    scrape = rig.settle()
+    assert scrape("tool_errors_by_tool_total", tool="tool_24") == scrape("tool_errors_total") == 1
+
+
 def test_retiring_an_experiment_hides_it_and_frees_its_share(rig):
     rig.log("ses_1").start({"old": "a"}).turn()
     rig.log("ses_2").start({"old": "b"})

@@ -1,6 +1,7 @@
 """History, samples and restarts."""
 
 import os
+import shutil
 import signal
 from contextlib import closing
 
@@ -9,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exporter.pipeline import replay, workers
-from tests.support.logs import START
+from exporter.sources import files
+from tests.support.logs import START, Log
 from tests.support.rig import Rig
 
 
@@ -78,6 +80,32 @@ def test_mending_a_wrong_root_does_not_turn_history_into_traffic(rig):
     rig.start(state_root=str(rig.root / "sessions"))
     assert "try --state-root" in rig.status.notice
     assert (rig.start(state_root=str(rig.root))("turns_total"), rig.samples()) == (1, [])
+
+
+def test_a_root_that_is_new_to_the_ledger_brings_history_and_no_samples(rig, tmp_path):
+    known = rig.log().start().turn()
+    rig.start()
+    known.turn()
+    moved = shutil.copytree(rig.root, tmp_path / "moved")
+    log = Log(moved, "ses_2").start().turn()
+    assert rig.start(state_root=str(moved))("turns_total") == 3
+    assert [sample["sessionId"] for sample in rig.samples()] == ["ses_1"]
+    log.turn()
+    Log(moved, "ses_3").start().turn()
+    assert (rig.start()("turns_total"), len(rig.samples())) == (5, 3)
+
+
+def test_a_root_that_becomes_readable_brings_history_and_no_samples(rig, monkeypatch):
+    def refuse(path):  # root can read anything, so chmod would not do
+        raise PermissionError(13, "Permission denied", path)
+
+    log = rig.log().start().turn()
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "subfolders", refuse)
+        assert rig.start().dropped() == {"unreadable": 1}
+    assert (rig.settle()("turns_total"), rig.samples()) == (1, [])
+    log.turn()
+    assert (rig.settle()("turns_total"), len(rig.samples())) == (2, 1)
 
 
 def test_with_history_excluded_counters_start_at_zero_in_series_of_their_own(rig):

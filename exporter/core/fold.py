@@ -102,7 +102,7 @@ def _assign(session: Session, fact: Assigned, plan: Plan) -> Dropped | None:
         return Dropped.too_many_experiments
     membership = Membership(fact.variant, min(max(fact.at.timestamp(), 0), _LATEST_TIME))
     if not fact.whole_log:
-        so_far = add(session.settled, session.running)
+        so_far = add(session.settled, cap_tools(session.running, session.settled))
         membership.base = {key: value for key, value in so_far.items() if key != "openTurns"}
         membership.settlements = session.settlements
     session.arms = {**session.arms, fact.experiment: membership}

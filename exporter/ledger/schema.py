@@ -36,6 +36,7 @@ class Head(Struct, frozen=True):
     id: str
     created: float
     assignment: tuple[str, str, str]  # the names under which assignments were last looked for
+    roots: tuple[tuple[str, str], ...] = ()  # each source and path whose history is decided
     has_read: bool = False
     replayed: bool = False
     revisions: tuple[Revision, ...] = ()

@@ -122,11 +122,13 @@ class Ledger:
         self._db.executemany("DELETE FROM sessions WHERE source = ? AND agent = ? AND id = ?", keys)
         return keys
 
-    def forget_samples(self, stored_before: float) -> list[tuple[int, str]]:
+    def forget_samples(self, stored_before: float, now: float) -> list[tuple[int, str]]:
         """Deletes a page of them, and returns each one's sequence number and experiment."""
-        oldest = "SELECT sequence, experiment, stored FROM abs ORDER BY sequence LIMIT ?"
+        # Those stored while the clock was ahead must not fill the page, and so keep all the rest.
+        oldest = """SELECT sequence, experiment, stored FROM abs
+            WHERE stored <= ? ORDER BY sequence LIMIT ?"""
         query = f"SELECT sequence, experiment FROM ({oldest}) WHERE stored < ?"
-        expired = self._db.execute(query, (_PAGE, stored_before)).fetchall()
+        expired = self._db.execute(query, (now, _PAGE, stored_before)).fetchall()
         self._db.executemany("DELETE FROM abs WHERE sequence = ?", [row[:1] for row in expired])
         return expired
 

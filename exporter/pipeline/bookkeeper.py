@@ -74,14 +74,21 @@ class Bookkeeper:
             epoch=plan.epoch if self.is_new else self.head.epoch,
         )
 
-    def mark_history(self, ends: Iterable[tuple[SessionKey, int]]) -> None:
-        epoch, last = self.snapshot.plan.epoch, self.enrollments.last
-        ends = chain(((key, 0) for key in self.enrollments.without_log()), ends)
+    def mark_history(
+        self, roots: Iterable[tuple[str, str]], ends: Iterable[tuple[SessionKey, int]]
+    ) -> None:
+        """Stores where the history of these roots ends, for the sessions that are not known."""
+        epoch, last = self.snapshot.plan.epoch, self.head.last_enrollment
+        if self.is_new:
+            last = self.enrollments.last
+            ends = chain(((key, 0) for key in self.enrollments.without_log()), ends)
+        else:
+            ends = ((key, end) for key, end in ends if self.ledger.session(key) is None)
         with self.ledger.transaction():
             rows = ((key, Session(history=end, epoch=epoch), UNSURE, None) for key, end in ends)
             self.ledger.save_sessions(rows)
         self.is_new = False
-        self.save(last_enrollment=last)
+        self.save(roots=(*self.head.roots, *roots), last_enrollment=last)
 
     def commit(self, batch: Batch, *, at_once: bool = False) -> None:
         status = self._status
@@ -119,7 +126,7 @@ class Bookkeeper:
         with self.ledger.transaction():
             sessions = self.ledger.forget_sessions(now - settings.session_retention_days * _DAY)
             self.enrollments.forget(sessions)
-            samples = self.ledger.forget_samples(now - settings.sample_retention_days * _DAY)
+            samples = self.ledger.forget_samples(now - settings.sample_retention_days * _DAY, now)
         if lost := [name for number, name in samples if number > delivered.get(name, number)]:
             self._status.report(Dropped.expired_sample, f"experiment {lost[0]!r}", len(lost))
         return bool(sessions or samples)

@@ -13,7 +13,7 @@ from exporter.pipeline.progress import Progress
 from exporter.pipeline.reader import Job, State, read_batch
 from exporter.pipeline.replay import replay
 from exporter.sources.glances import Glances
-from exporter.sources.listing import list_sessions
+from exporter.sources.listing import list_sessions, list_shelves
 from exporter.sources.source import END, Source
 from exporter.sources.sweep import Sweep
 from exporter.status import Status
@@ -54,8 +54,9 @@ class Tailer:
     def replay(self, is_stopping: Callable[[], bool] = lambda: False) -> None:
         """Folds the history, or what is left of it, and then finds what is new."""
         books, status = self._books, self._status
-        if books.is_new:
-            books.mark_history(self._ends())
+        is_new = books.is_new
+        self._mark_history()
+        if is_new:
             self.last_enrollment = books.head.last_enrollment
         if not books.head.replayed:
             count = books.ledger.count_replaying()
@@ -77,6 +78,7 @@ class Tailer:
     def find(self, *, everything: bool = False) -> list[SessionKey]:
         problems = Problems()
         due = self.sweep.sweep(self._status.clock(), problems, everything=everything)
+        self._mark_history()  # a root that could not be read may just have opened
         self._status.report_all(problems)
         self._status.sessions = len(self.sweep)
         return due
@@ -125,6 +127,8 @@ class Tailer:
             self.sweep.note(outcome.key, outcome.stamp, outcome.modified, now)
             if outcome.state is State.DONE:
                 self.glances.note(outcome.key, outcome.session.position)
+            else:
+                self.glances.forget(outcome.key)
             if outcome.state is State.MORE:
                 queue.setdefault(outcome.key, now)
             else:
@@ -142,9 +146,20 @@ class Tailer:
             if key.source in self._sources:
                 yield key, session, self._enrollments.facts_for(key, session)
 
-    def _ends(self) -> Iterator[tuple[SessionKey, int]]:
-        problems = Problems()
-        for key in list_sessions(self._sources.values(), problems):
+    def _mark_history(self) -> None:
+        """What a root holds when this ledger can first look into it is history."""
+        books = self._books
+        new = [
+            source
+            for source in self._sources.values()
+            if (source.name, source.root) not in books.head.roots
+            and list_shelves(source, Problems()) is not None
+        ]
+        if new or books.is_new:
+            books.mark_history([(source.name, source.root) for source in new], self._ends(new))
+
+    def _ends(self, sources: list[Source]) -> Iterator[tuple[SessionKey, int]]:
+        for key in list_sessions(sources, Problems()):
             try:
                 yield key, self._sources[key.source].end(key)
             except FileNotFoundError:

@@ -31,6 +31,11 @@ class Glances:
         mark = self._marks.setdefault(key, _Mark(position))
         mark.position, mark.sweeps = position, 0
 
+    def forget(self, key: SessionKey) -> None:
+        """Only a log that was read to its end may be glanced at."""
+        self._marks.pop(key, None)
+        self.streaming.discard(key)
+
     def urgent(self, keys: Iterable[SessionKey]) -> list[SessionKey]:
         """Those whose news cannot wait."""
         urgent, marks, sources = [], self._marks, self._sources
@@ -50,4 +55,9 @@ class Glances:
         self.busy = {key for key, mark in marks.items() if mark.moves >= _BUSY_MOVES}
         for mark in marks.values():
             mark.moves, mark.sweeps = 0, mark.sweeps + 1
-        return [key for key in changed if key not in marks or marks[key].sweeps >= _MAX_SWEEPS]
+        return [key for key in changed if key not in marks or not self._can_wait(key, marks[key])]
+
+    def _can_wait(self, key: SessionKey, mark: _Mark) -> bool:
+        """It takes another glance, since a sweep tells only once that a session has gone."""
+        glance = self._sources[key.source].glance
+        return mark.sweeps < _MAX_SWEEPS and glance(key, mark.position) is not None
