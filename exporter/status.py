@@ -34,6 +34,7 @@ class Status:
         self.bytes_read = 0
         self.events_read = 0
         self.samples = 0
+        self.delivered: dict[str, dict[str, int]] = {}  # by ledger id, as of its last closing
         self.undelivered_since: float | None = None
         self.otlp_exports = 0
         self.otlp_succeeded_at: float | None = None

@@ -3,12 +3,21 @@
 import resource
 import socket
 import sqlite3
-from contextlib import closing
+import sys
+from contextlib import ExitStack, closing
+from queue import SimpleQueue
 from urllib.parse import urlsplit
 
 import pytest
 
 from exporter.ledger.schema import FILE
+from exporter.pipeline.loop import Loop
+
+ON_SAMPLE = """import sys
+from exporter import define_ab
+experiment = define_ab(
+    variants={"a": {}, "b": {}}, on_sample=lambda s: sys.modules["taken"].put(s.metrics.turns)
+)"""
 
 
 def ledger_id(scrape):
@@ -65,6 +74,25 @@ def test_on_a_full_disk_it_stays_up_and_then_catches_up_exactly(rig, serve):
     allow_files_of(resource.RLIM_INFINITY)
     assert ledger_id(served.shows("turns_total", 3)) == ledger_id(scrape)
     assert len(rig.samples()) == 2
+
+
+def test_on_a_full_disk_on_sample_is_not_given_a_sample_again_at_each_try(rig, monkeypatch):
+    taken = SimpleQueue()
+    monkeypatch.setitem(sys.modules, "taken", taken)
+    rig.declare(ON_SAMPLE, "exp.py")
+    log = rig.log().start()
+    rig.start()
+    log.turn()
+    rig.settle()
+    assert taken.get(timeout=10) == 1
+    rig.loop._callbacks.close(10)
+    rig.close()  # as when a write fails, so that the position is not stored
+    log.turn()
+    with ExitStack() as stack:
+        loop = Loop(stack, rig.data / FILE, rig.status, SimpleQueue())
+        loop.start(lambda: False)
+        loop.step([])
+        assert taken.get(timeout=10) == 2
 
 
 def test_a_second_process_says_why_and_exits_or_waits_its_turn(rig, serve):

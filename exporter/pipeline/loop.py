@@ -6,6 +6,8 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
+from msgspec import structs
+
 from exporter.core.facts import SessionKey
 from exporter.core.problems import Failed
 from exporter.ledger.enrollments import Enrollments
@@ -52,6 +54,7 @@ class Loop:
         self._books = stack.enter_context(closing(Bookkeeper(path, enrollments, status)))
         self._view = stack.enter_context(closing(LedgerView(path)))
         self._callbacks = stack.enter_context(closing(Callbacks(self._view, status)))
+        self._resume_callbacks(stack)
         self._tailer = Tailer(self._sources, self._books, status)
         self._notifier = notifier.Notifier(
             self._sources,
@@ -125,6 +128,14 @@ class Loop:
         self._callbacks.offer(self._books.head.last_sample)
         self._callbacks.close(_CALLBACK_SECONDS)
         self._books.save(delivered=self._callbacks.positions())
+
+    def _resume_callbacks(self, stack: ExitStack) -> None:
+        """On a full disk their positions cannot be stored, so each opening tells the next."""
+        head, handed_on = self._books.head, self._status.delivered
+        delivered = head.delivered | handed_on.get(head.id, {})
+        self._callbacks.follow(structs.replace(head, delivered=delivered))
+        handed_on.clear()
+        stack.callback(lambda: handed_on.update({head.id: self._callbacks.positions()}))
 
     def _polled(self, now: float) -> list[SessionKey]:
         """A streaming session has most likely changed, so it is not worth a probe."""

@@ -35,6 +35,7 @@ def open_file(folder: int, name: str) -> tuple[int, os.stat_result]:
 
 
 def stamp_of(status: os.stat_result) -> int:
+    """No process seeds the hash of integers. Were Python to change it, each log is checked once."""
     return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
