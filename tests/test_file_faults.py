@@ -167,6 +167,27 @@ def test_history_that_was_unreadable_is_still_history_once_it_can_be_read(rig, c
     assert (rig.settle()("turns_total"), rig.samples()) == (1, [])
 
 
+def test_a_session_deleted_while_its_agents_folder_was_unreadable_leaves_the_listing(rig):
+    shelf = rig.log().start().turn().path.parents[1]
+    rig.start(allow_anonymous=True)
+    shelf.symlink_to(shelf.rename(rig.root.parent / "away"))
+    assert rig.settle()("ab_exporter_unreadable_sessions") == 1
+    shelf.unlink()
+    shelf.mkdir()
+    assert rig.settle(seconds=60)("ab_exporter_unreadable_sessions") == 0
+    assert rig.client().get("/v1/abs").json["sessions"] == []
+
+
+def test_after_the_clock_is_set_back_a_new_session_is_still_among_the_recent(rig, monkeypatch):
+    monkeypatch.setattr("exporter.sources.sweep.MAX_RECENT", 1)
+    os.utime(rig.log("ses_old").start().path, (rig.now - 10,) * 2)
+    rig.start()
+    rig.settle(seconds=-3000)
+    rig.log("ses_new").start()
+    rig.settle()
+    assert [key.id for key in rig.loop._tailer.sweep.recent(rig.now)] == ["ses_new"]
+
+
 def test_a_folder_whose_name_is_not_text_is_skipped(rig):
     rig.log().start().turn()
     os.mkdir(bytes(rig.root / "sessions") + b"/\xff")

@@ -36,7 +36,7 @@ class Bookkeeper:
         self._settings = status.config.settings
         # Only a cursor moved for these, so they can wait: reading them again would add nothing.
         self._unsaved: dict[SessionKey, Outcome] = {}
-        self._unreadable: set[SessionKey] = set()
+        self.unreadable: set[SessionKey] = set()
         self.ledger = Ledger(path)
         try:
             head, arms = self.ledger.head(), self.ledger.arms()
@@ -108,9 +108,9 @@ class Bookkeeper:
         has_read = self.head.has_read or batch.events_read > 0
         if due or has_read != self.head.has_read:
             self._store(snapshot, due, batch, has_read=has_read)
-        report_unreadable(batch, self._unreadable)
+        report_unreadable(batch, self.unreadable)
         status.report_all(batch.problems)
-        status.unreadable_sessions = len(self._unreadable)
+        status.unreadable_sessions = len(self.unreadable)
         status.bytes_read += batch.bytes_read
         status.events_read += batch.events_read
         status.samples += len(batch.samples)

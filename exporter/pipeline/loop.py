@@ -69,6 +69,7 @@ class Loop:
         self._is_time_to_poll = Every(notifier.POLL_SECONDS)
         self._is_time_to_save = Every(5)
         self._is_time_to_prune = Every(60)
+        self._is_time_for_strays = Every(60)
         self._has_more_to_prune = False
 
     @property
@@ -108,6 +109,8 @@ class Loop:
         due = self._tailer.glances.urgent(changed)
         if is_sweep := self._is_time_to_sweep(now):
             due += self._tailer.glances.overdue(self._tailer.find())
+        if self._is_time_for_strays(now):
+            due += self._tailer.strays()
         self._tailer.step(due)
         self.stores.enroller.note_counted(self._tailer.last_enrollment)
         self._callbacks.offer(self._books.head.last_sample)

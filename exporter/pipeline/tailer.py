@@ -83,6 +83,10 @@ class Tailer:
         self._status.sessions = len(self.sweep)
         return due
 
+    def strays(self) -> list[SessionKey]:
+        """Those that left the sweep while unreadable, so that it is not known if they are gone."""
+        return [key for key in self._books.unreadable if key not in self.sweep]
+
     def step(self, due: Iterable[SessionKey]) -> None:
         """Reads the sessions that are due, and then a share of the backlog or of a recount."""
         status, keys = self._status, list(dict.fromkeys(due))

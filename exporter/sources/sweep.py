@@ -53,6 +53,10 @@ class Sweep:
     def __len__(self) -> int:
         return sum(len(shelf.stamps) for shelf in self.shelves.values())
 
+    def __contains__(self, key: SessionKey) -> bool:
+        shelf = self.shelves.get((key.source, key.agent))
+        return shelf is not None and key.id in shelf.stamps
+
     def remember(self, stamps: Iterable[tuple[str, str, str, int]]) -> None:
         for source, agent, session_id, stamp in stamps:
             if source in self._sources:
@@ -79,6 +83,8 @@ class Sweep:
         newest = heapq.nlargest(MAX_RECENT, self._recent, key=self._recent.__getitem__)
         since = now - RECENT_SECONDS
         self._recent = {key: self._recent[key] for key in newest if self._recent[key] > since}
+        if self._recent and self._recent[newest[0]] > now:  # the clock was set back
+            self._recent = {key: min(moment, now) for key, moment in self._recent.items()}
         return list(self._recent)
 
     def sweep(self, now: float, problems: Problems, *, everything: bool) -> list[SessionKey]:
