@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from exporter.experiments.folder import (
 )
 from exporter.experiments.validation import ConfigError, convert
 from exporter.experiments.yaml_file import parse_yaml
-from exporter.settings import PATH_SETTINGS, Settings
+from exporter.settings import PATH_SETTINGS, Settings, variable_for
 
 log = logging.getLogger("exporter")
 
@@ -51,11 +52,15 @@ class ConfigLoader:
         return self._settings(read_folder(self._folder))
 
     def best_settings(self) -> Settings:
-        """The same, without the file's if that is invalid."""
+        """The same, without whatever is invalid: enough to stay up, and to say why."""
+        sound: dict[str, Any] = {}
+        for name, value in self._overrides.items():
+            with suppress(ConfigError):
+                sound |= _checked({name: value})
         try:
-            return self.settings()
+            return ConfigLoader(self._folder, sound).settings()
         except UserError:
-            return self._settings({})
+            return ConfigLoader(None, sound).settings()
 
     def has_changed(self) -> bool:
         """True once two calls in a row see the same new content, so a half-saved file is not."""
@@ -76,7 +81,9 @@ class ConfigLoader:
         try:
             return convert(values | _located(self._overrides, Path()), Settings)
         except ConfigError as error:
-            raise UserError(f"--{error.place[0].replace('_', '-')}: {error.problem}") from None
+            name = error.place[0]
+            either = f"--{name.replace('_', '-')} or {variable_for(name)}"
+            raise UserError(f"{either}: {error.problem}") from None
 
 
 def _checked(document: Any) -> Mapping[str, Any]:

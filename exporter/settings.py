@@ -109,6 +109,10 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 PATH_SETTINGS = ("state_root", "openhands_root", "data_dir", "tokens_file")
 
 
+def variable_for(name: str) -> str:
+    return f"AB_EXPORTER_{name.upper()}"
+
+
 def default_data_home() -> Path:
     state_home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return Path(state_home, "ab-exporter")

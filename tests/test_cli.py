@@ -62,7 +62,7 @@ def test_flags_win_over_variables_and_variables_over_the_file(rig):
     [
         (["serve"], "with --state-root"),
         (["serve", "--state-root", "x", "--listen", "19464"], "is not HOST:PORT"),
-        (["report", "--state-root", ".", "--max-arms", "lots"], "--max-arms: expected `int`"),
+        (["report", "--state-root", ".", "--max-arms", "lots"], "_MAX_ARMS: expected `int`"),
         (["validate", "--config", "nowhere"], "cannot read the config at nowhere"),
         (["samples", "--data-dir", "nowhere"], "there is no ledger at"),
     ],

@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from exporter import UserError, define_ab
+
 VARIANTS = "variants: {a: {}, b: {}}\n"
 CALLS = VARIANTS + "derive: {metric: {event: action.result}}"
 TOKENS = VARIANTS + "derive: {metric: {event: turn.completed, value: data.usage.inputTokens}}"
@@ -131,3 +133,11 @@ def test_only_a_change_of_meaning_makes_a_revision(rig):
     assert revisions(CALLS) == {"2"}
     assert revisions(python("lambda e: 1"), "exp.py") == {"3"}
     assert revisions(python("lambda e: 2"), "exp.py") == {"4"}
+
+
+def test_an_async_rule_is_refused():
+    async def rule(event):
+        return 1
+
+    with pytest.raises(UserError, match=r"derive\.n: cannot be async"):
+        define_ab(variants={"a": {}, "b": {}}, derive={"n": rule})

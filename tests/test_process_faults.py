@@ -130,6 +130,13 @@ def test_an_invalid_config_at_start_is_refused_or_waited_out(rig, serve):
     assert (scrape("ab_exporter_stuck"), scrape("turns_total")) == (0, 0)
 
 
+@pytest.mark.parametrize("variable", ["AB_EXPORTER_MAX_ARMS", "AB_EXPORTER_DEV"])
+def test_an_invalid_variable_is_refused_or_waited_out(serve, variable):
+    refused, waiting = serve(env={variable: "some"}), serve("--stay-up", env={variable: "some"})
+    assert (refused.process.wait(), variable in refused.output) == (2, True)
+    waiting.shows("ab_exporter_stuck", 1)
+
+
 def test_a_port_in_use_is_refused_or_waited_out(serve):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

@@ -6,6 +6,7 @@ import pytest
 
 from exporter import (
     SplitContext,
+    UserError,
     define_ab,
     split_always,
     split_by_random,
@@ -101,3 +102,8 @@ def test_a_split_that_fails_is_a_skip_and_its_report_quotes_nothing(split):
     assert choose_arms(experiments, applicant, failures.append) == {"exp": None}
     assert len(failures) == 1
     assert "CANARY" not in failures[0]
+
+
+def test_a_split_that_was_not_called_is_refused():
+    with pytest.raises(UserError, match=r"must be called, as split_by_random\(\.\.\.\)"):
+        define_ab(variants={"a": {}, "b": {}}, split=split_if(bool, split_by_random))

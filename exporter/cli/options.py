@@ -1,5 +1,6 @@
 """A flag and a variable for each setting."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -8,7 +9,7 @@ import click
 from msgspec import structs
 
 from exporter.config import ConfigLoader
-from exporter.settings import Settings
+from exporter.settings import Settings, variable_for
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -41,7 +42,10 @@ def setting_options(*names: str) -> Callable[[Command], Command]:
 
 
 def loader_for(config: Path | None, flags: dict[str, Any]) -> ConfigLoader:
-    return ConfigLoader(config, {name: value for name, value in flags.items() if value is not None})
+    # Not left to click, which would exit on a bad variable even with --stay-up.
+    variables = {name: text for name in flags if (text := os.environ.get(variable_for(name)))}
+    given = {name: value for name, value in flags.items() if value is not None}
+    return ConfigLoader(config, variables | given)
 
 
 def _option(field: structs.FieldInfo) -> Callable[[Command], Command]:
@@ -49,7 +53,7 @@ def _option(field: structs.FieldInfo) -> Callable[[Command], Command]:
     flag, help = field.name.replace("_", "-"), meta.description
     if field.default not in (None, False):
         help += f"  [default: {field.default}]"
-    shared = {"envvar": f"AB_EXPORTER_{field.name.upper()}", "default": None, "help": help}
+    shared = {"default": None, "help": help}
     if kind is bool:
         return click.option(f"--{flag}/--no-{flag}", **shared)
     if get_origin(kind) is Literal:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from inspect import iscoroutinefunction
 from typing import Any
 
 from msgspec import Struct, json, structs
@@ -11,7 +12,7 @@ from exporter.experiments.paths import Where, condition, getter
 from exporter.experiments.validation import ConfigError, convert
 
 
-class Derive(Struct, frozen=True, forbid_unknown_fields=True):
+class Derive(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """Adds `value`, or else 1, for each event of the type `event` that matches `where`."""
 
     event: str | list[str] | None = None
@@ -21,6 +22,8 @@ class Derive(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if not (self.value is None or isinstance(self.value, str) or callable(self.value)):
             raise ConfigError("must be a path such as data.usage.inputTokens", "value")
+        if iscoroutinefunction(self.value):
+            raise ConfigError("cannot be async, as the fold waits for it")
         if not self.event and not callable(self.value):
             raise ConfigError("needs `event`, the type of the events to count")
         self._measure()

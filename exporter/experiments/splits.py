@@ -130,10 +130,12 @@ def split_if(predicate: Callable[[SplitContext], object], inner: Split) -> Split
     """Uses `inner` for the sessions that `predicate` accepts, and skips the others."""
     if not (callable(predicate) and callable(inner)):
         raise ConfigError("split_if takes a function and a split", "split")
-    return If(predicate, inner)
+    return If(predicate, parse_split(inner))
 
 
 def parse_split(definition: Any, place: tuple[str, ...] = ("split",)) -> Split:
+    if definition in (split_by_session_hash, split_by_random, split_always, split_none, split_if):
+        raise ConfigError(f"must be called, as {definition.__name__}(...)", *place)
     if callable(definition):
         return definition  # type: ignore[no-any-return]
     fields: dict[str, Any] = convert(definition, dict[str, Any], *place)

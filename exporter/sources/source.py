@@ -38,7 +38,10 @@ class Source(Protocol):
         """Each agent's folder of session folders."""
 
     def folder_name(self, session_id: str) -> str:
-        """The name of the folder that a session has, given the id that its agent knows it by."""
+        """The name of the folder that a session has, given the id that its agent knows it by.
+
+        Raises `ValueError` for an id that no session can have.
+        """
 
     def folders(self, key: SessionKey) -> Iterable[str]:
         """The folders whose own entries change when the session does. The first is the top."""
