@@ -141,3 +141,11 @@ def test_an_async_rule_is_refused():
 
     with pytest.raises(UserError, match=r"derive\.n: cannot be async"):
         define_ab(variants={"a": {}, "b": {}}, derive={"n": rule})
+
+
+def test_a_rule_sees_an_event_whose_output_is_not_utf8(rig):
+    rig.declare(CALLS)
+    log = rig.log().start()
+    log.append(*(line.replace(b"CANARY", b"\xff") for line in log.turn_lines()))
+    scrape = rig.start()
+    assert (scrape("custom_total"), scrape.dropped()) == (1, {})

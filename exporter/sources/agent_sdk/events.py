@@ -43,6 +43,10 @@ class Envelope(Struct, rename="camel", gc=False):
     turn_id: str | int | None = None
 
 
+class _Whole(Struct, gc=False):
+    data: Any = None
+
+
 class Salvaged(Struct):
     envelope: Envelope
     text: bytes  # the event's own JSON, repaired
@@ -51,12 +55,21 @@ class Salvaged(Struct):
 
 UNDECODABLE = (DecodeError, UnicodeError, RecursionError)
 decode = json.Decoder(Envelope).decode
+_decode_whole = json.Decoder(_Whole, float_hook=float).decode
 _decode_fields = json.Decoder(dict[str, Raw]).decode
 _SURROGATES = re.compile(
     rb"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE
 )
 _STRING_OR_BRACE = re.compile(rb'"[^"]*"|(\{)|(\})')
 _MAX_DEPTH = 10_000
+
+
+def decode_data(text: bytes) -> Any:
+    """All of an event's `data`, for a rule."""
+    try:
+        return _decode_whole(text).data
+    except DecodeError:  # not UTF-8, in a field that `decode` passed over
+        return _decode_whole(text.decode(errors="replace")).data
 
 
 def salvage(text: bytes) -> Salvaged | None:

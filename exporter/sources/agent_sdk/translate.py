@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from io import BytesIO
 from typing import Any
 
-from msgspec import Struct, json
+from msgspec import Struct
 
 from exporter.core.facts import MAX_NAME_LENGTH, Assigned, Counted, Fact, Settled, Started
 from exporter.core.metrics import NANO, duration_key, tool_error_key
@@ -19,6 +19,7 @@ from exporter.sources.agent_sdk.events import (
     Salvaged,
     Usage,
     decode,
+    decode_data,
     salvage_line,
 )
 
@@ -35,13 +36,6 @@ class Memory(Struct, array_like=True, gc=False):
     latest_index: int = -1
     rereading: bool = False
     open_turns: dict[str, datetime | None] = {}
-
-
-class _Whole(Struct):
-    data: Any = None
-
-
-_decode_whole = json.Decoder(_Whole, float_hook=float).decode
 
 
 class Translator:
@@ -204,7 +198,7 @@ class Translator:
 
     def _data_of(self, text: bytes) -> dict[str, Any]:
         try:
-            data = _decode_whole(text.decode(errors="replace")).data
+            data = decode_data(text)
         except UNDECODABLE:
             self._report(Dropped.bad_field, "data")
             return {}
