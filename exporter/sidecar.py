@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
@@ -27,10 +28,13 @@ _LAST_EXPORT_SECONDS = 2
 
 
 class Sidecar:
-    def __init__(self, loader: ConfigLoader, status: Status) -> None:
-        self.url: str | None = None
+    def __init__(
+        self, loader: ConfigLoader, status: Status, on_listening: Callable[[str], None]
+    ) -> None:
         self._loader = loader
         self._status = status
+        self._on_listening = on_listening
+        self._is_listening = False
         self._inbox: SimpleQueue[list[str]] = SimpleQueue()
         self._is_stopping = False
         self._is_configured = False
@@ -67,9 +71,11 @@ class Sidecar:
             else:
                 self._configure()
         finally:  # with --stay-up, it is through the scrape that an error gets noticed
-            if self.url is None and (self._is_configured or status.config.settings.stay_up):
-                self.url = serve_in_background(make_app(self._web), *status.config.settings.address)
-                log.info("listening on %s", self.url)
+            if not self._is_listening and (self._is_configured or status.config.settings.stay_up):
+                url = serve_in_background(make_app(self._web), *status.config.settings.address)
+                self._is_listening = True
+                log.info("listening on %s", url)
+                self._on_listening(url)
         if self._otlp is None and _is_otlp_wanted():
             from exporter.outputs.otlp import Otlp  # 100 ms and 25 MB that others need not pay
 

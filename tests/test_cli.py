@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 
 import pytest
@@ -63,13 +64,14 @@ def test_flags_win_over_variables_and_variables_over_the_file(rig):
         (["serve"], "with --state-root"),
         (["serve", "--state-root", "x", "--listen", "19464"], "is not HOST:PORT"),
         (["report", "--state-root", ".", "--max-arms", "lots"], "_MAX_ARMS: expected `int`"),
+        (["report", "--state-root", "nowhere", "--sessions"], "nowhere does not exist"),
         (["validate", "--config", "nowhere"], "cannot read the config at nowhere"),
         (["samples", "--data-dir", "nowhere"], "there is no ledger at"),
     ],
 )
 def test_a_mistake_exits_2_with_no_traceback(tmp_path, arguments, message):
     result = run(*arguments, cwd=tmp_path)
-    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert message in result.stderr
 
 
@@ -117,6 +119,17 @@ def test_the_demo_has_history_and_live_turns_and_cleans_up(tmp_path, cleanup):
     assert served.ready().scrape()("sessions_total", experiment="search-provider") >= 50
     eventually(lambda: served.scrape()("ab_exporter_samples_total"))
     assert (served.stop(), list(tmp_path.iterdir())) == (0, [])
+
+
+def test_the_demo_points_to_no_page_when_its_port_is_taken():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = run("demo", "--sessions", 0, "--listen", f"127.0.0.1:{taken.getsockname()[1]}")
+    assert (result.returncode, "cannot listen" in result.stderr) == (2, True)
+    assert "The results are at" not in result.stderr
+
+
+def test_session_rows_have_a_header_even_with_no_session(tmp_path):
+    assert run("report", "--state-root", tmp_path, "--sessions").stdout.startswith("sessionId,")
 
 
 def test_info_shows_no_password():

@@ -43,22 +43,18 @@ def demo(config: Path | None, sessions: int, agent_only: Path | None, **flags: A
         root = Path(folder, "state")
         ours = {"state_root": str(root), "data_dir": f"{folder}/data", "dev": True}
         loader = loader_for(config, flags | ours)
-        page = _page(*loader.settings().address)
+        _ = loader.settings().address  # a mistake in it need not wait for the history
         click.echo(f"Simulating an agent in {root}. Press Ctrl-C to stop.", err=True)
         write_history(root, config, sessions, HISTORY_SEED)
-        click.echo(f"The results are at {page}", err=True)
         agent = threading.Thread(target=run_live, args=(root, config, stopped.wait, LIVE_SEED))
         agent.start()
         try:
-            run_until_signalled(loader)
+            run_until_signalled(loader, _point_to_page)
         finally:
             stopped.set()
             agent.join()
 
 
-def _page(host: str, port: int) -> str:
-    if not port:
-        return "the address that follows"  # chosen, and logged, when the sidecar starts
-    if host in ("", "0.0.0.0", "::"):
-        host = "localhost"
-    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+def _point_to_page(url: str) -> None:
+    page = url.replace("//0.0.0.0:", "//localhost:").replace("//[::]:", "//localhost:")
+    click.echo(f"The results are at {page}/", err=True)

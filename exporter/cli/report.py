@@ -1,5 +1,7 @@
 import shutil
 import sys
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -144,10 +146,14 @@ def _stream_sessions(status: "Status", form: str | None) -> None:
         return sys.stdout.buffer.write(json.encode(row) + b"\n")
 
     rows = SessionRows(status.config.declared)
-    write = json_line if form == "json" else csv_writer(sys.stdout, rows.columns)
+
+    @cache  # made on first use, so that no header comes before an error
+    def writer() -> Callable[[Row], object]:
+        return json_line if form == "json" else csv_writer(sys.stdout, rows.columns)
 
     def export(key: "SessionKey", session: "Session") -> None:
         for row in rows.of(key, session):
-            write(row)
+            writer()(row)
 
     fold_once(status, export)
+    writer()  # with no session, there is still a header

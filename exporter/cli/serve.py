@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,14 @@ def serve(config: Path | None, **flags: Any) -> None:
     run_until_signalled(loader_for(config, flags))
 
 
-def run_until_signalled(loader: ConfigLoader) -> None:
+def run_until_signalled(
+    loader: ConfigLoader, on_listening: Callable[[str], None] = lambda url: None
+) -> None:
     from exporter.sidecar import Sidecar
     from exporter.status import Status
 
     status = Status()
-    sidecar = Sidecar(loader, status)
+    sidecar = Sidecar(loader, status, on_listening)
     has_stopped = threading.Event()
 
     def enforce_stop() -> None:
