@@ -35,7 +35,7 @@ class Status:
         self.events_read = 0
         self.samples = 0
         self.delivered: dict[str, dict[str, int]] = {}  # by ledger id, as of its last closing
-        self.undelivered_since: float | None = None
+        self.on_sample_since: float | None = None  # when the oldest running call began
         self.otlp_exports = 0
         self.otlp_succeeded_at: float | None = None
         self.scraped = threading.Event()

@@ -50,7 +50,7 @@ class Callbacks:
 
     def _report_hanging(self) -> None:
         calls = {feed: since for feed in self._feeds.values() if (since := feed.calling_since)}
-        self._status.undelivered_since = min(calls.values(), default=None)
+        self._status.on_sample_since = min(calls.values(), default=None)
         for feed, since in calls.items():
             if self._status.age(since) > _HANGING_SECONDS and feed.reported != since:
                 feed.reported = since

@@ -45,7 +45,7 @@ def self_families(status: Status) -> list[Family]:
         one("read_events_total", "Events read.", status.events_read),
         one("samples_total", "Samples stored.", status.samples),
         one("on_sample_lag_seconds", "How long the slowest on_sample call has been running.",
-            status.age(status.undelivered_since)),
+            status.age(status.on_sample_since)),
         each("dropped_total", "Input that was not counted.", "reason", Dropped),
         each("errors_total", "Errors that the exporter carried on after.", "kind", Failed),
     ]  # fmt: skip

@@ -42,9 +42,8 @@ def replay(
             read_batch(sources, plan, some, _BUDGET) for some in iter(next_jobs, [])
         )
         if count > 2 * batch_size:
-            from exporter.pipeline.workers import (
-                Workers,  # slow to import, and small roots do without
-            )
+            # Slow to import, and small roots do without.
+            from exporter.pipeline.workers import Workers
 
             if workers := stack.enter_context(Workers(sources, plan, _BUDGET)):
                 batches = chain(workers.run(next_jobs), batches)
