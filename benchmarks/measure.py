@@ -90,9 +90,11 @@ def peak_megabytes(run: Callable[[], object]) -> float:
                 sizes.append(sum(process.memory_full_info().pss for process in processes))
 
     (sampler := Thread(target=sample)).start()
-    run()
-    done.set()
-    sampler.join()
+    try:
+        run()
+    finally:
+        done.set()
+        sampler.join()
     return max(sizes) / 1e6
 
 

@@ -1,11 +1,7 @@
-"""Writes a root of OpenHands conversations, with files as many and as large as a server's.
-
-python -m benchmarks.openhands_root ROOT CONVERSATIONS   prints the totals that it should give
-"""
+"""Writes a root of OpenHands conversations, with files as many and as large as a server's."""
 
 import json
 import os
-import sys
 import uuid
 from collections import Counter
 from collections.abc import Iterator
@@ -157,7 +153,3 @@ class _Conversation:
         path.write_bytes(json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode())
         at = datetime.fromisoformat(value["timestamp"]) if "timestamp" in value else self._now
         os.utime(path, (max(at.replace(tzinfo=UTC), self._created).timestamp(),) * 2)
-
-
-if __name__ == "__main__":
-    print(json.dumps(write(Path(sys.argv[1]), int(sys.argv[2]), seed=1), indent=2))

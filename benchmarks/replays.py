@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shutil
 import sys
 import time
@@ -40,6 +41,7 @@ def against_peers(bench: Bench) -> None:
 def openhands(bench: Bench) -> None:
     root, count = bench.folder / "openhands", bench.sized(10_000)
     arms = openhands_root.write(root, count, bench.seed)
+    os.sync()  # or writing it back would disturb the first timings
     totals = {(openhands_root.EXPERIMENT, variant): arm for variant, arm in arms.items()}
     ours = report("--openhands-root", root, totals=totals)
     seconds = bench.side_by_side(report=ours, reading=only_read(openhands_root.needed_files(root)))
@@ -52,15 +54,17 @@ def openhands(bench: Bench) -> None:
 
 
 def report(*flags, totals: Totals):
-    def check(output: str) -> None:
-        found = {
-            (experiment["name"], arm["key"]): arm["metrics"] | {"sessions": arm["sessions"]}
-            for experiment in json.loads(output)["experiments"]
-            for arm in experiment["variants"]
-        }
-        compare(found, totals)
-
+    check = partial(check_results, totals=totals)
     return command(*EXPORTER, "report", *flags, "--format", "json", check=check)
+
+
+def check_results(document: str | bytes, totals: Totals) -> None:
+    found = {
+        (experiment["name"], arm["key"]): arm["metrics"] | {"sessions": arm["sessions"]}
+        for experiment in json.loads(document)["experiments"]
+        for arm in experiment["variants"]
+    }
+    compare(found, totals)
 
 
 def first_replay(root: Path, data: Path, totals: Totals) -> float:
@@ -70,6 +74,7 @@ def first_replay(root: Path, data: Path, totals: Totals) -> float:
         served.ready()
         seconds = time.perf_counter() - started
         assert served.scrape()("turns_total") == sum(arm["turns"] for arm in totals.values())
+        check_results(served.get("/v1/abs")[1], totals)
     return seconds
 
 

@@ -92,8 +92,7 @@ def _freshness(what: str, served: Served, root: Path, turns: int) -> None:
         nonlocal counted
         log.turn()
         counted += 1
-        while count() < counted:
-            time.sleep(0.002)
+        _wait_for(count, counted, pause=0.002)
 
     def new_session() -> Log:
         return Log(root, f"probe_{time.time_ns()}").start({"probe": "a"})
@@ -101,6 +100,17 @@ def _freshness(what: str, served: Served, root: Path, turns: int) -> None:
     active = new_session()
     row(f"{what}: turn to scrape, new session", _latency(lambda _: seen(new_session()), turns))
     row(f"{what}: turn to scrape, active session", _latency(lambda _: seen(active), turns))
+
+    # A session that streams is polled instead of watched, so it is timed apart.
+    def stream(seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            active.append(active.line("message.appended", {"delta": "a", "text": "a"}))
+            time.sleep(min(left, traffic.SESSIONS / traffic.EVENTS_PER_SECOND))
+
+    stream(10)  # until its watch has been let go
+    latency = _latency(lambda _: seen(active), turns, between=stream)
+    row(f"{what}: turn to scrape, streaming session", latency)
 
 
 def _after_idling(root: Path) -> str:
@@ -110,9 +120,16 @@ def _after_idling(root: Path) -> str:
         wanted, started = count() + len(logs), time.perf_counter()
         for log in logs:
             log.turn()
-        while count() < wanted:
-            time.sleep(0.1)
+        _wait_for(count, wanted, pause=0.1)
         return f"{time.perf_counter() - started:.1f} s, the slowest of {len(logs)}"
+
+
+def _wait_for(count: Callable[[], float], wanted: float, pause: float) -> None:
+    deadline = time.monotonic() + 600
+    while (found := count()) < wanted:
+        assert time.monotonic() < deadline, "a turn was never counted"
+        time.sleep(pause)
+    assert found == wanted, "a turn was counted twice"
 
 
 def _turn_counter(served: Served) -> Callable[[], float]:
@@ -133,10 +150,12 @@ def _caller(served: Served) -> Callable[..., bytes]:
     return call
 
 
-def _latency(act: Callable[[int], object], times: int) -> str:
+def _latency(
+    act: Callable[[int], object], times: int, between: Callable[[float], None] = time.sleep
+) -> str:
     random, seconds = Random(0), []
     for number in range(times):
-        time.sleep(random.uniform(0, 0.2))  # so that no rhythm of the sidecar's is favoured
+        between(random.uniform(0, 0.2))  # so that no rhythm of the sidecar's is favoured
         started = time.perf_counter()
         act(number)
         seconds.append(time.perf_counter() - started)
