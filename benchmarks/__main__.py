@@ -1,4 +1,4 @@
-"""Runs the benchmarks on inputs that it generates. They take about 12 GB of temporary space."""
+"""Runs the benchmarks on inputs that it generates. It needs mtail, and 12 GB of space."""
 
 import compileall
 import resource

@@ -5,7 +5,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.measure import EXPORTER, Bench, command, core_share, peak_megabytes, row, serving
+from benchmarks.measure import EXPORTER, Bench, command, cpu_seconds, peak_megabytes, row, serving
 from benchmarks.replays import report
 from tests.support.logs import Log
 from tests.support.otlp import Receiver
@@ -88,7 +88,9 @@ def at_the_series_limit(bench: Bench) -> None:
             env = receiver.env | {"OTEL_METRIC_EXPORT_INTERVAL": "2000"}
             with serving(root, bench.folder / "arms-data", env=env) as served:
                 before = served.ready().scrape()("ab_exporter_otlp_exports_total")
-                busy = core_share(served, 20) * 20
+                before_cpu = cpu_seconds(served)
+                time.sleep(20)
+                busy = cpu_seconds(served) - before_cpu
                 exports = served.scrape()("ab_exporter_otlp_exports_total") - before
             assert receiver.total("agent_ab_turns_total") == 500
         row(f"500 arms: an export over {protocol}", f"{busy / exports * 1000:.0f} ms of CPU")

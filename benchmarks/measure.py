@@ -98,11 +98,17 @@ def peak_megabytes(run: Callable[[], object]) -> float:
     return max(sizes) / 1e6
 
 
-def core_share(served: Served, seconds: float) -> float:
-    process = psutil.Process(served.process.pid)
-    before = sum(process.cpu_times()[:2])
-    time.sleep(seconds)
-    return (sum(process.cpu_times()[:2]) - before) / seconds
+def cpu_seconds(served: Served) -> float:
+    return sum(psutil.Process(served.process.pid).cpu_times()[:2])
+
+
+def core_share(served: Served, seconds: int) -> float:
+    """With a scrape every ten seconds."""
+    before = cpu_seconds(served)
+    for _ in range(seconds // 10):
+        served.get("/metrics")
+        time.sleep(10)
+    return (cpu_seconds(served) - before) / seconds
 
 
 def p99(values: list[float]) -> float:

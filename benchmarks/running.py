@@ -35,7 +35,7 @@ def restart_and_idle(bench: Bench) -> None:
         ready=lambda: until(Served.ready),
     )
     row(f"{what}: restart", "totals in {scraped:.2f} s, ready in {ready:.2f} s".format(**seconds))
-    with serving(root, data) as served:
+    with serving(root, bench.folder / "idle") as served:  # after a first replay, when it is largest
         process = psutil.Process(served.ready().process.pid)
         share, memory = core_share(served, 120), process.memory_info().rss / 1e6
         row(f"{what}: idle", f"{share:.2%} of a core, {memory:.0f} MB, {process.num_fds()} fds")
