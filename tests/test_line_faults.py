@@ -234,7 +234,7 @@ def test_an_assignment_without_the_expected_keys_lists_those_it_has(rig, caplog,
 
 
 @pytest.mark.parametrize("place", range(4))
-@pytest.mark.parametrize("hidden", ["imitation", "after_a_stump", "no_newline_before"])
+@pytest.mark.parametrize("hidden", ["imitation", "after_a_stump", "no_newline_before", "spliced"])
 def test_an_event_within_a_run_of_deltas_counts(rig, hidden, place):
     log = rig.log().start()
     started, delta, result, completed = log.turn_lines()
@@ -246,6 +246,7 @@ def test_an_event_within_a_run_of_deltas_counts(rig, hidden, place):
             "imitation": log.line("action.result", imitation),
             "after_a_stump": delta[:-9] + result,
             "no_newline_before": delta[:-1] + result,
+            "spliced": b'{"type":"action.result"}' + delta[20:],
         }[hidden],
     )
     log.append(started, *lines, completed)

@@ -36,16 +36,16 @@ def without_deltas(block: memoryview) -> tuple[list[bytes], int]:
 
 
 def _lines_with(head: bytes, run: Str) -> int:
-    """How many lines there are, if each opening brace starts a line or ends `head`; else 0.
+    """How many lines there are, if each brace starts a line, ends one or ends `head`; else 0.
 
     Then none is a tool's output that imitates a delta, or hides an event appended to its stump.
     """
-    lines: int = run.count(b"\n")
+    lines: int = run.count(head)
     is_whole = run.startswith(b"{") and run.endswith(b"}}\n")
     is_proven = (
         is_whole
         and run.count(b"{") == 2 * lines
-        and run.count(head) == lines
+        and run.count(b"}") == 2 * lines
         and run.count(b"}}\n{") == lines - 1
         and b"\0" not in run  # a hole that swallowed events must be reported
     )
