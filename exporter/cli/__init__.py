@@ -1,5 +1,6 @@
 """The `ab-exporter` command. Each subcommand imports what it needs, so `--help` is quick."""
 
+import gc
 import logging
 from typing import Any
 
@@ -35,6 +36,7 @@ class _Commands(click.Group):
 @click.pass_context
 def main(context: click.Context) -> None:
     """Per-arm metrics for A/B experiments on live AI agents."""
+    gc.set_threshold(50_000)  # a replay makes millions of objects, and next to no cycles
     is_service = context.invoked_subcommand in ("serve", "demo")
     stamp = "%(asctime)s " if is_service else ""
     logging.basicConfig(format=f"{stamp}%(levelname)s %(message)s", force=True)

@@ -91,24 +91,19 @@ class Loop:
             timeout = 0
         elif self._notifier.polled:
             timeout = min(timeout, self._is_time_to_poll.remaining(self._status.clock()))
-        paths: list[str] = []
-        with suppress(Empty):
-            paths += self._inbox.get(timeout=timeout)
-            while True:
-                paths += self._inbox.get_nowait()
-        return paths
+        return self._notified(timeout)
 
     def step(self, paths: list[str]) -> None:
         status = self._status
         status.heartbeat = now = status.clock()
         if self._view.damage:
             raise self._view.damage
-        changed = self._notifier.keys_for(paths, now)
-        if self._is_time_to_poll(now):
-            changed += self._polled(now)
-        due = self._tailer.glances.urgent(changed)
+        due = self._urgent(paths)
         if is_sweep := self._is_time_to_sweep(now):
-            due += self._tailer.glances.overdue(self._tailer.find())
+            # Finding and reading each take a while, so what is urgent goes before either.
+            self._tailer.step(due)
+            due = self._tailer.glances.overdue(self._tailer.find())
+            self._tailer.step(self._urgent(self._notified(timeout=0)))
         if self._is_time_for_strays(now):
             due += self._tailer.strays()
         self._tailer.step(due)
@@ -139,6 +134,21 @@ class Loop:
         self._callbacks.follow(structs.replace(head, delivered=delivered))
         handed_on.clear()
         stack.callback(lambda: handed_on.update({head.id: self._callbacks.positions()}))
+
+    def _notified(self, timeout: float) -> list[str]:
+        paths: list[str] = []
+        with suppress(Empty):
+            paths += self._inbox.get(timeout=timeout)
+            while True:
+                paths += self._inbox.get_nowait()
+        return paths
+
+    def _urgent(self, paths: list[str]) -> list[SessionKey]:
+        now = self._status.clock()
+        changed = self._notifier.keys_for(paths, now)
+        if self._is_time_to_poll(now):
+            changed += self._polled(now)
+        return self._tailer.glances.urgent(changed)
 
     def _polled(self, now: float) -> list[SessionKey]:
         """A streaming session has most likely changed, so it is not worth a probe."""

@@ -12,12 +12,15 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, Self, cast
 
+from msgspec import json
+
 from exporter.core.plan import Plan
-from exporter.pipeline.reader import Batch, Job, read_batch
+from exporter.pipeline.reader import Batch, Job, Outcome, read_batch
 from exporter.sources.source import Source
 
 MAX_WORKERS = 4
 _CGROUP = Path("/sys/fs/cgroup")
+_decode_outcomes = json.Decoder(list[Outcome]).decode
 
 
 def usable_cores(cgroup: Path = _CGROUP) -> int:
@@ -76,7 +79,8 @@ class Workers:
             pipe = cast(Connection, wait(busy)[0])
             jobs = busy.pop(pipe)
             try:
-                batch = pipe.recv()
+                outcomes, batch = pipe.recv()
+                batch.outcomes = _decode_outcomes(outcomes)
                 idle.append(pipe)
             except (EOFError, OSError):  # killed, perhaps for want of memory
                 batch = self._read(jobs)
@@ -93,4 +97,6 @@ class Workers:
         gc.freeze()  # or each collection would copy the parent's pages
         with suppress(EOFError, OSError):
             while True:
-                pipe.send(self._read(pipe.recv()))
+                batch = self._read(pipe.recv())
+                outcomes, batch.outcomes = json.encode(batch.outcomes), []  # quicker than pickle
+                pipe.send((outcomes, batch))

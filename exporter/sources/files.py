@@ -14,8 +14,9 @@ _COARSEST_CLOCK = 1.0
 
 def open_folder(root: str, *names: str) -> int:
     """Opens a folder under `root` without following any link on the way down."""
-    descriptor = os.open(root, _FOLDER)
-    for name in names:
+    # The root itself may be a link, so it goes in one call with the first name.
+    descriptor = os.open(f"{root}/{names[0] if names else '.'}", _FOLDER | os.O_NOFOLLOW)
+    for name in names[1:]:
         parent = descriptor
         try:
             descriptor = os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=parent)
