@@ -81,6 +81,8 @@ class Workers:
             try:
                 outcomes, batch = pipe.recv()
                 batch.outcomes = _decode_outcomes(outcomes)
+                for outcome in batch.outcomes:  # or one kept session would keep all their JSON
+                    outcome.session.cursor = outcome.session.cursor.copy()
                 idle.append(pipe)
             except (EOFError, OSError):  # killed, perhaps for want of memory
                 batch = self._read(jobs)
