@@ -88,10 +88,7 @@ class ConfigLoader:
 
 def _checked(document: Any) -> Mapping[str, Any]:
     settings: Settings = convert(document, Settings)
-    try:
-        _ = settings.address
-    except UserError as error:
-        raise ConfigError(str(error).removeprefix("listen: "), "listen") from None
+    _ = settings.address
     return dict(document)
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
 from exporter.errors import UserError
 from exporter.event_log import Entry, EventLog, log
 from exporter.experiments.definition import Experiment, Variant
@@ -21,9 +22,6 @@ from exporter.experiments.enrollment import (
     variants_of,
 )
 from exporter.experiments.folder import load_experiments, read_folder
-
-_MAX_TOKENS = 1e12
-_MAX_DOLLARS = 1e9
 
 
 class Recorder:
@@ -131,9 +129,9 @@ class Turn:
             ("cacheReadTokens", cache_read_tokens),
             ("cacheWriteTokens", cache_write_tokens),
         ):
-            if (amount := _amount(tokens, key, _MAX_TOKENS)) is not None:
+            if (amount := _amount(tokens, key, MAX_TOKENS)) is not None:
                 self._tokens.append((key, int(amount)))
-        if (cost := _amount(cost_usd, "costUsd", _MAX_DOLLARS)) is not None:
+        if (cost := _amount(cost_usd, "costUsd", MAX_DOLLARS)) is not None:
             self._costs.append(cost)
 
     def fail(self, code: str = "failed", *, cancelled: bool = False) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from exporter.errors import UserError
+from exporter.experiments.validation import ConfigError
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -81,7 +82,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def address(self) -> tuple[str, int]:
         host, colon, port = self.listen.rpartition(":")
         if not (colon and port.isdecimal() and int(port) <= 65_535):
-            raise UserError(f"listen: {self.listen!r} is not HOST:PORT, such as 127.0.0.1:19464")
+            raise ConfigError(
+                f"{self.listen!r} is not HOST:PORT, such as 127.0.0.1:19464", "listen"
+            )
         return host.strip("[]"), int(port)
 
     def require_root(self) -> None:

@@ -1,4 +1,9 @@
-"""Users' text, with nothing in it that a terminal would act on."""
+"""Users' text: whether it can be stored, and how to show it on a terminal."""
+
+
+def is_text(text: str) -> bool:
+    """False with a surrogate, as in a file name that is not UTF-8. No label or ledger holds one."""
+    return text.isascii() or not any("\ud800" <= character <= "\udfff" for character in text)
 
 
 def printable(text: str) -> str:

@@ -9,6 +9,8 @@ from exporter.core.counts import Counts
 
 MAX_NAME_LENGTH = 200
 MAX_AGENTS = 100
+MAX_TOKENS = 1e12
+MAX_DOLLARS = 1e9
 
 
 class SessionKey(NamedTuple):

@@ -13,6 +13,7 @@ from exporter.core.rules import Event
 from exporter.experiments.derive import Derive
 from exporter.experiments.splits import Split, check_variant, check_variants, parse_split
 from exporter.experiments.validation import ConfigError, convert, convert_each, suggestion
+from exporter.text import is_text
 
 
 class Plugin(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -84,7 +85,7 @@ def check_name(name: str, *place: str) -> None:
 
 def _check_text(text: str, *place: str) -> None:
     """A surrogate cannot be encoded, so one would fail every scrape."""
-    if any("\ud800" <= character <= "\udfff" for character in text):
+    if not is_text(text):
         raise ConfigError("must be valid Unicode; write the character, not \\u escapes", *place)
 
 

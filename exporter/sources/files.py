@@ -51,11 +51,6 @@ def subfolders(path: str) -> list[str]:
         return [entry.name for entry in entries if not entry.is_file(follow_symlinks=False)]
 
 
-def is_text(name: str) -> bool:
-    """False for a file name that is not UTF-8, which no label or ledger can hold."""
-    return name.isascii() or not any("\ud800" <= character <= "\udfff" for character in name)
-
-
 def explain(error: OSError, path: str) -> str:
     """Why `path` cannot be read, and for want of permission, which user could."""
     reason = f"{path!r}: {error.strerror}"

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from exporter.core.facts import SessionKey
 from exporter.core.problems import Dropped, Problems
-from exporter.sources.files import explain, is_text, subfolders
+from exporter.sources.files import explain, subfolders
 from exporter.sources.source import Source
+from exporter.text import is_text
 
 
 def list_shelves(source: Source, problems: Problems) -> dict[str, str] | None:

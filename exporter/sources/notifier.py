@@ -7,9 +7,9 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from watchfiles import watch
 
 from exporter.core.facts import SessionKey
-from exporter.sources.files import is_text
 from exporter.sources.source import Source
 from exporter.sources.sweep import Sweep
+from exporter.text import is_text
 
 # A watcher cannot take new paths, so it is rebuilt. Until then, new sessions are polled quickly.
 REBUILD_SECONDS = 5

@@ -9,7 +9,9 @@ from typing import Annotated, Any
 
 from msgspec import DecodeError, Meta, Raw, Struct, json, structs
 
-Tokens = Annotated[float, Meta(ge=0, le=1e12, multiple_of=1)] | None
+from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
+
+Tokens = Annotated[float, Meta(ge=0, le=MAX_TOKENS, multiple_of=1)] | None
 Time = Annotated[datetime, Meta(tz=True)] | None
 
 
@@ -21,7 +23,7 @@ class Usage(Struct, rename="camel", frozen=True, gc=False):
 
 
 class Cost(Struct, rename="camel", frozen=True, gc=False):
-    total_usd: Annotated[float, Meta(ge=0, le=1e9)] | None = None
+    total_usd: Annotated[float, Meta(ge=0, le=MAX_DOLLARS)] | None = None
 
 
 class Data(Struct, rename="camel", frozen=True, gc=False):

@@ -7,14 +7,13 @@ from itertools import accumulate, takewhile
 from typing import Any
 from zlib import crc32
 
+from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
 from exporter.core.metrics import NANO
 from exporter.sources.openhands.records import Meter, State, Tokens
 
 KEYS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "costUsd")
 Totals = tuple[int, ...]  # in the order of KEYS
 NOTHING: Totals = (0,) * len(KEYS)
-_MAX_TOKENS = 1e12
-_MAX_DOLLARS = 1e9
 
 
 def mark(text: Any) -> int:
@@ -97,7 +96,7 @@ class _Calls:
 
     def cost_by(self, moment: float) -> int:
         dollars = sum(
-            self._number(cost.cost, _MAX_DOLLARS)
+            self._number(cost.cost, MAX_DOLLARS)
             for cost in self.meter.costs
             if type(cost.timestamp) in (int, float) and cost.timestamp <= moment
         )
@@ -124,11 +123,11 @@ class _Calls:
 
     def _totals(self, tokens: Tokens, dollars: Any) -> Totals:
         return (
-            int(self._number(tokens.prompt_tokens, _MAX_TOKENS)),
-            int(self._number(tokens.completion_tokens, _MAX_TOKENS)),
-            int(self._number(tokens.cache_read_tokens, _MAX_TOKENS)),
-            int(self._number(tokens.cache_write_tokens, _MAX_TOKENS)),
-            round(self._number(dollars, _MAX_DOLLARS) * NANO),
+            int(self._number(tokens.prompt_tokens, MAX_TOKENS)),
+            int(self._number(tokens.completion_tokens, MAX_TOKENS)),
+            int(self._number(tokens.cache_read_tokens, MAX_TOKENS)),
+            int(self._number(tokens.cache_write_tokens, MAX_TOKENS)),
+            round(self._number(dollars, MAX_DOLLARS) * NANO),
         )
 
     def _number(self, value: Any, most: float) -> float:
