@@ -16,11 +16,11 @@ lint: $(INSTALLED)
 	$(BIN)/mypy --strict exporter
 
 crash: $(INSTALLED)
-	CRASH_KILLS=200 $(BIN)/pytest tests/test_crash.py
+	CRASH_KILLS=200 $(BIN)/pytest tests/end_to_end/test_crash.py
 
 fuzz: $(INSTALLED)
 	$(BIN)/pip install --quiet atheris
-	$(BIN)/python -m tests.fuzz_decoder -max_total_time=600 -timeout=5
+	$(BIN)/python -m tests.sources.agent_sdk.fuzz -max_total_time=600 -timeout=5
 
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet duckdb psutil

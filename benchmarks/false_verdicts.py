@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from exporter.analysis import verdicts
 from exporter.analysis.evidence import ArmSums
+from exporter.analysis.summary import design_of
 from exporter.core.counts import accumulate, add
 from exporter.core.moments import moments
-from exporter.results.tally import design_of
 
 LOOK_EVERY = 20
 SESSIONS_A_DAY = 500

@@ -1,11 +1,8 @@
 """Per-arm metrics for A/B experiments on live AI agents."""
 
-from exporter.core.bridge import Sample
-from exporter.core.metrics import Metrics
-from exporter.core.rules import Event
-from exporter.errors import UserError
-from exporter.experiments.definition import Experiment, Variant, define_ab
-from exporter.experiments.splits import (
+from exporter.client.recorder import RecordedSession, Recorder, Turn
+from exporter.config.experiment import Experiment, Variant, define_ab
+from exporter.config.splits import (
     Split,
     SplitContext,
     split_always,
@@ -14,7 +11,10 @@ from exporter.experiments.splits import (
     split_if,
     split_none,
 )
-from exporter.recorder import RecordedSession, Recorder, Turn
+from exporter.core.bridge import Sample
+from exporter.core.metrics import Metrics
+from exporter.core.rules import Event
+from exporter.errors import UserError
 
 __version__ = "0.1.0"
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
-from exporter.config import Config, ConfigLoader
+from exporter.config.loader import Config, ConfigLoader
 from exporter.core.problems import Failed, type_and_place
 from exporter.errors import UserError
 from exporter.ledger.database import Damaged, Unavailable, exclusive, set_aside

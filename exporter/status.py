@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from exporter.config import Config
+from exporter.config.loader import Config
 from exporter.core.problems import Dropped, Failed, Problems
 from exporter.core.snapshot import Snapshot
 

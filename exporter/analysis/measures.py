@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from exporter.config.validation import ConfigError, suggestion
 from exporter.core.metrics import NANO
 from exporter.core.moments import product_key
-from exporter.experiments.validation import ConfigError, suggestion
 
 Unit = Literal["count", "tokens", "usd", "ms", "share"]
 VALUE = "value"  # the one quantity in a custom metric's sums

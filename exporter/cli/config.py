@@ -5,9 +5,9 @@ import click
 from msgspec import json, structs
 
 from exporter.cli.options import config_option, loader_for, setting_options
+from exporter.config.experiment import Experiment
+from exporter.config.splits import declared_weights
 from exporter.errors import UserError
-from exporter.experiments.definition import Experiment
-from exporter.experiments.splits import declared_weights
 from exporter.text import printable
 
 
@@ -33,7 +33,7 @@ def info(config: Path | None, as_json: bool, **flags: Any) -> None:
     if loaded.settings.roots:
         settings["data_dir"] = str(loaded.settings.data_folder())
     if url := loaded.settings.prometheus:
-        from exporter.results.prometheus_api import Prometheus
+        from exporter.fleet.prometheus_api import Prometheus
 
         settings["prometheus"] = Prometheus(url, timeout=0).name  # without its password
     experiments = [_summary(e, declared.paths[name]) for name, e in declared.experiments.items()]

@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import click
 from msgspec import structs
 
-from exporter.config import ConfigLoader
-from exporter.settings import Settings, variable_for
+from exporter.config.loader import ConfigLoader
+from exporter.config.settings import Settings, variable_for
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

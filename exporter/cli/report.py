@@ -15,7 +15,7 @@ from exporter.text import printable
 if TYPE_CHECKING:
     from exporter.core.facts import SessionKey
     from exporter.core.fold import Session
-    from exporter.results.document import Results
+    from exporter.report.document import Results
     from exporter.status import Status
 
 _FLEET_SECONDS = 120
@@ -73,12 +73,12 @@ def _is_typed(name: str) -> bool:
 
 
 def _from_fleet(url: str, status: "Status") -> "Results":
-    from exporter.results.document import Results, Scope, revealed
-    from exporter.results.fleet import fleet_results
-    from exporter.results.roster import Roster
+    from exporter.fleet.replicas import Replicas
+    from exporter.fleet.results import fleet_results
+    from exporter.report.document import Results, Scope, revealed
 
     declared = status.config.declared
-    experiments = fleet_results(Roster(url).reports(_FLEET_SECONDS), declared)
+    experiments = fleet_results(Replicas(url).reports(_FLEET_SECONDS), declared)
     return Results(revealed(experiments, declared.experiments), Scope("fleet"), [])
 
 
@@ -86,7 +86,7 @@ def _from_logs(status: "Status", with_sessions: bool) -> "Results":
     import heapq
 
     from exporter.pipeline.once import fold_once
-    from exporter.results.document import (
+    from exporter.report.document import (
         Results,
         Scope,
         experiment_results,
@@ -115,7 +115,7 @@ def _print(results: "Results", form: str | None) -> None:
 
         click.echo(json.format(json.encode(results)))
     elif form == "csv":
-        from exporter.results.spreadsheet import COMPARISON_COLUMNS, comparison_rows, csv_writer
+        from exporter.report.spreadsheet import COMPARISON_COLUMNS, comparison_rows, csv_writer
 
         write = csv_writer(sys.stdout, COMPARISON_COLUMNS)
         for row in comparison_rows(results.experiments):
@@ -124,8 +124,8 @@ def _print(results: "Results", form: str | None) -> None:
             for note in experiment.fleet.notes if experiment.fleet else ():
                 click.echo(printable(f"{experiment.name}: {note}"), err=True)
     else:
-        from exporter.results.layout import blocks
-        from exporter.results.markup import markdown, terminal
+        from exporter.report.layout import blocks
+        from exporter.report.markup import markdown, terminal
 
         content = blocks(results.experiments)
         # With no terminal to ask, as in a pipe, each row stays on one line.
@@ -137,7 +137,7 @@ def _stream_sessions(status: "Status", form: str | None) -> None:
     from msgspec import json
 
     from exporter.pipeline.once import fold_once
-    from exporter.results.spreadsheet import Row, SessionRows, csv_writer
+    from exporter.report.spreadsheet import Row, SessionRows, csv_writer
 
     if form not in (None, "csv", "json"):
         raise UserError(f"--sessions has no {form} format; use --format csv or --format json")

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from exporter.cli.options import config_option, loader_for, setting_options
+from exporter.config.settings import Settings, default_data_home
 from exporter.errors import UserError
 from exporter.ledger.schema import FILE
-from exporter.settings import Settings, default_data_home
 
 _POLL_SECONDS = 0.2
 
@@ -45,11 +45,11 @@ def _pages(path: Path, position: tuple[str, int]) -> Iterator[tuple[tuple[str, i
     from exporter.ledger.view import LedgerView
 
     with closing(LedgerView(path)) as view:
-        if head := view.head():
-            sequence = position[1] if position[0] == head.id else 0
+        if metadata := view.metadata():
+            sequence = position[1] if position[0] == metadata.id else 0
             while page := view.samples(sequence):
                 sequence = page[-1][0]
-                yield (head.id, sequence), "\n".join(text for _, text in page)
+                yield (metadata.id, sequence), "\n".join(text for _, text in page)
 
 
 def _parse_id(text: str) -> tuple[str, int]:

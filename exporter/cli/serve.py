@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from exporter.cli.options import config_option, loader_for, setting_options
-from exporter.config import ConfigLoader
+from exporter.config.loader import ConfigLoader
 
 _STOP_SECONDS = 4.5
 

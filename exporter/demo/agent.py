@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 from pathlib import Path
 
-from exporter.recorder import RecordedSession, Recorder, Turn
+from exporter.client.recorder import RecordedSession, Recorder, Turn
 
 _TOOLS = {"get_weather": 0.03, "web_search": 0.08, "read_page": 0.05}  # and how often each fails
 _HISTORY_SECONDS = 7 * 86_400

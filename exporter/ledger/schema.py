@@ -30,7 +30,7 @@ CREATE TABLE abs (
 """
 
 
-class Head(Struct, frozen=True):
+class LedgerMetadata(Struct, frozen=True):
     """All that the ledger holds only one of."""
 
     id: str
@@ -46,7 +46,7 @@ class Head(Struct, frozen=True):
     delivered: dict[str, int] = {}  # the last sample that each experiment's on_sample took
 
 
-HEAD = json.Decoder(Head)
+METADATA = json.Decoder(LedgerMetadata)
 SESSION = json.Decoder(Session)
 ARM = json.Decoder(Arm)
 SUMS = json.Decoder(dict[str, int])

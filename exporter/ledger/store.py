@@ -14,7 +14,16 @@ from exporter.core.facts import SessionKey
 from exporter.core.fold import Session
 from exporter.ledger.database import connect_to_write, guarded, pack, unpack
 from exporter.ledger.listing import index_columns
-from exporter.ledger.schema import ARM, HEAD, SCHEMA, SESSION, SUMS, VERSION, Head, sample_id
+from exporter.ledger.schema import (
+    ARM,
+    METADATA,
+    SCHEMA,
+    SESSION,
+    SUMS,
+    VERSION,
+    LedgerMetadata,
+    sample_id,
+)
 
 _PAGE = 1000
 
@@ -35,10 +44,10 @@ class Ledger:
         with guarded(self.path), self._db:
             yield
 
-    def head(self) -> Head | None:
+    def metadata(self) -> LedgerMetadata | None:
         with guarded(self.path):
             row = self._db.execute("SELECT value FROM head").fetchone()
-            return unpack(row[0], HEAD) if row else None
+            return unpack(row[0], METADATA) if row else None
 
     def arms(self) -> dict[ArmKey, Arm]:
         with guarded(self.path):
@@ -78,8 +87,8 @@ class Ledger:
         for row in self._pages("source, agent, id", f"epoch < {epoch:d} AND gone IS NULL"):
             yield SessionKey(*row[1:])
 
-    def save_head(self, head: Head) -> None:
-        self._db.execute("REPLACE INTO head VALUES (1, ?)", (pack(head),))
+    def save_metadata(self, metadata: LedgerMetadata) -> None:
+        self._db.execute("REPLACE INTO head VALUES (1, ?)", (pack(metadata),))
 
     def save_arms(self, before: Mapping[ArmKey, Arm], after: Mapping[ArmKey, Arm]) -> None:
         for key, arm in after.items():
@@ -106,14 +115,18 @@ class Ledger:
             starmap(_session_row, rows),
         )
 
-    def save_samples(self, head: Head, samples: Iterable[Sample], now: float) -> Head:
-        """Gives the samples their ids, and returns the head that must be saved with them."""
+    def save_samples(
+        self, metadata: LedgerMetadata, samples: Iterable[Sample], now: float
+    ) -> LedgerMetadata:
+        """Gives the samples their ids, and returns the metadata that must be saved with them."""
         rows = []
-        for sequence, sample in enumerate(samples, head.last_sample + 1):
-            text = json.encode(structs.replace(sample, id=sample_id(head.id, sequence))).decode()
+        for sequence, sample in enumerate(samples, metadata.last_sample + 1):
+            text = json.encode(
+                structs.replace(sample, id=sample_id(metadata.id, sequence))
+            ).decode()
             rows.append((sequence, now, sample.experiment, text))
         self._db.executemany("INSERT INTO abs VALUES (?, ?, ?, ?)", rows)
-        return structs.replace(head, last_sample=head.last_sample + len(rows))
+        return structs.replace(metadata, last_sample=metadata.last_sample + len(rows))
 
     def forget_sessions(self, gone_before: float) -> list[SessionKey]:
         """Deletes a page of them, and returns their keys."""

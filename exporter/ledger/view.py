@@ -12,7 +12,7 @@ from exporter.core.bridge import Sample
 from exporter.core.facts import SessionKey
 from exporter.core.fold import Session
 from exporter.ledger.database import Damaged, connect_to_read, guarded, unpack
-from exporter.ledger.schema import HEAD, SESSION, VERSION, Head
+from exporter.ledger.schema import METADATA, SESSION, VERSION, LedgerMetadata
 
 _PAGE = 1000
 
@@ -29,10 +29,10 @@ class LedgerView:
         with self._lock:
             self._db.close()
 
-    def head(self) -> Head | None:
+    def metadata(self) -> LedgerMetadata | None:
         with self._reading():
             rows = self.query("SELECT value FROM head")
-            return unpack(rows[0][0], HEAD) if rows else None
+            return unpack(rows[0][0], METADATA) if rows else None
 
     def session(self, key: SessionKey) -> Session | None:
         query = "SELECT state FROM sessions WHERE source = ? AND agent = ? AND id = ?"

@@ -1,4 +1,4 @@
-"""The series from which a fleet's results are worked out. `results/replica.py` reads them back."""
+"""The series from which a fleet's results are worked out. `fleet/scrape.py` reads them back."""
 
 import hashlib
 import os
@@ -9,14 +9,14 @@ from msgspec import json
 
 from exporter.analysis.periods import date_of, thinned
 from exporter.analysis.shares import is_mismatch
-from exporter.config import Config
+from exporter.analysis.summary import Tally, tallies
+from exporter.config.loader import Config
+from exporter.config.settings import Settings
 from exporter.core.bridge import DAY, ArmKey
 from exporter.core.moments import TERMS
 from exporter.core.snapshot import Snapshot
 from exporter.outputs.arm_metrics import PREFIX, arm_labels, ledger_label
 from exporter.outputs.families import Family, Point
-from exporter.results.tally import Tally, tallies
-from exporter.settings import Settings
 
 HEARTBEAT = "ab_exporter_heartbeat_timestamp_seconds"
 # All gauges: a new `since`, or a turn that ends, can lower any of the sums.

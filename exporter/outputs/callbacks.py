@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from exporter.core.bridge import Sample
 from exporter.core.problems import Failed, type_and_place
 from exporter.ledger.database import Damaged, Unavailable
-from exporter.ledger.schema import Head
+from exporter.ledger.schema import LedgerMetadata
 from exporter.ledger.view import LedgerView
 from exporter.status import Status
 
@@ -20,7 +20,7 @@ class Callbacks:
         self._status = status
         self._feeds: dict[str, _Feed] = {}
 
-    def follow(self, head: Head) -> dict[str, int]:
+    def follow(self, metadata: LedgerMetadata) -> dict[str, int]:
         """Starts and stops feeds as the config says, and returns how far each has come."""
         experiments = self._status.config.declared.experiments
         wanted = {name for name, experiment in experiments.items() if experiment.on_sample}
@@ -28,9 +28,9 @@ class Callbacks:
             self._feeds.pop(name).stop()
         for name in wanted - self._feeds.keys():
             # A new callback starts from now, and a known one from where it was.
-            position = head.delivered.get(name, head.last_sample)
+            position = metadata.delivered.get(name, metadata.last_sample)
             self._feeds[name] = _Feed(name, position, self._view, self._status)
-        self.offer(head.last_sample)
+        self.offer(metadata.last_sample)
         self._report_hanging()
         return self.positions()
 

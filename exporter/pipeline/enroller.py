@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 from msgspec import structs
 
+from exporter.config.enrollment import Arms, EnrollmentRequest, choose_arms
 from exporter.core.facts import MAX_NAME_LENGTH, Fact, SessionKey
 from exporter.core.fold import Session, fold
 from exporter.core.problems import Failed, Problems
 from exporter.core.rules import Rules
-from exporter.experiments.enrollment import Applicant, Arms, choose_arms
 from exporter.ledger.database import Unavailable
-from exporter.ledger.enrollments import Enrollment, Enrollments
+from exporter.ledger.journal import Enrollment, Journal
 from exporter.ledger.view import LedgerView
 from exporter.sources.files import explain
 from exporter.sources.source import END, Source
@@ -27,44 +27,44 @@ class Enroller:
     def __init__(
         self,
         sources: Mapping[str, Source],
-        enrollments: Enrollments,
+        journal: Journal,
         view: LedgerView,
         status: Status,
         wake_the_fold: Callable[[], None],
     ) -> None:
         self._sources = sources
-        self._enrollments = enrollments
+        self._journal = journal
         self._view = view
         self._status = status
         self._wake_the_fold = wake_the_fold
         self._counted = 0
         self._counting = threading.Condition()
 
-    def enroll(self, applicant: Applicant, principal: str) -> Arms:
-        if applicant.is_eval:
+    def enroll(self, request: EnrollmentRequest, principal: str) -> Arms:
+        if request.is_eval:
             return {}
-        key = self._key(applicant)
+        key = self._key(request)
         session = self._current(key)
         if not session.can_enroll:
             return _arms_of(session)
-        status, applicant = self._status, structs.replace(applicant, source=key.source)
+        status, request = self._status, structs.replace(request, source=key.source)
         experiments = status.config.declared.experiments
         unassigned = {name: e for name, e in experiments.items() if name not in session.arms}
-        chosen = choose_arms(unassigned, applicant, lambda why: status.report(Failed.split, why))
+        chosen = choose_arms(unassigned, request, lambda why: status.report(Failed.split, why))
         # Users' splits ran outside the lock, so look again: the log or another call may have won.
         with self._locked():
             session = self._caught_up(key, session)
             if not session.can_enroll:
                 return _arms_of(session)
             chosen = {name: variant for name, variant in chosen.items() if name not in session.arms}
-            channel = applicant.channel_id and applicant.channel_id[:MAX_NAME_LENGTH]
-            self._enrollments.add(key, Enrollment(principal, channel, status.clock(), chosen))
+            channel = request.channel_id and request.channel_id[:MAX_NAME_LENGTH]
+            self._journal.add(key, Enrollment(principal, channel, status.clock(), chosen))
         self._wake_the_fold()
         return _arms_of(session) | chosen
 
-    def arms(self, applicant: Applicant) -> Arms:
+    def arms(self, request: EnrollmentRequest) -> Arms:
         """The arms that the session has, without enrolling it."""
-        return {} if applicant.is_eval else _arms_of(self._current(self._key(applicant)))
+        return {} if request.is_eval else _arms_of(self._current(self._key(request)))
 
     def note_counted(self, sequence: int) -> None:
         if sequence != self._counted:
@@ -74,16 +74,16 @@ class Enroller:
 
     def wait_until_counted(self) -> None:
         """Readers wait the moment that the fold takes, so that the agent need not."""
-        last = self._enrollments.last
+        last = self._journal.last
         with self._counting:
             self._counting.wait_for(lambda: self._counted >= last, _COUNTING_SECONDS)
 
-    def _key(self, applicant: Applicant) -> SessionKey:
-        name = applicant.source or next(iter(self._sources))
+    def _key(self, request: EnrollmentRequest) -> SessionKey:
+        name = request.source or next(iter(self._sources))
         if name not in self._sources:
             raise ValueError(f"`source` must be one of: {', '.join(self._sources)}")
-        folder = self._sources[name].folder_name(applicant.session_id)
-        return SessionKey(name, applicant.agent or "", folder)
+        folder = self._sources[name].folder_name(request.session_id)
+        return SessionKey(name, request.agent or "", folder)
 
     def _current(self, key: SessionKey) -> Session:
         return self._caught_up(key, self._view.session(key) or Session())
@@ -101,16 +101,16 @@ class Enroller:
         if not session.can_enroll:
             return []
         with self._locked():
-            return self._enrollments.facts_for(key, session)
+            return self._journal.facts_for(key, session)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        if not self._enrollments.lock.acquire(timeout=_LOCK_SECONDS):
+        if not self._journal.lock.acquire(timeout=_LOCK_SECONDS):
             raise Unavailable("the fold has stalled")
         try:
             yield
         finally:
-            self._enrollments.lock.release()
+            self._journal.lock.release()
 
     def _read_on(self, key: SessionKey, session: Session, facts: list[Fact]) -> Session:
         source, plan = self._sources[key.source], self._status.config.declared.plan

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from exporter.core.facts import SessionKey
 from exporter.core.problems import Failed
-from exporter.ledger.enrollments import Enrollments
+from exporter.ledger.journal import Journal
 from exporter.ledger.view import LedgerView
 from exporter.outputs.callbacks import Callbacks
 from exporter.pipeline.bookkeeper import Bookkeeper
@@ -50,8 +50,8 @@ class Loop:
         self._status = status
         self._inbox = inbox
         self._sources = sources_for(status.config.settings)
-        enrollments = stack.enter_context(closing(Enrollments(path.parent)))
-        self._books = stack.enter_context(closing(Bookkeeper(path, enrollments, status)))
+        journal = stack.enter_context(closing(Journal(path.parent)))
+        self._books = stack.enter_context(closing(Bookkeeper(path, journal, status)))
         self._view = stack.enter_context(closing(LedgerView(path)))
         self._callbacks = stack.enter_context(closing(Callbacks(self._view, status)))
         self._resume_callbacks(stack)
@@ -63,7 +63,7 @@ class Loop:
             lambda why: status.report(Failed.watch, why),
         )
         stack.callback(self._notifier.close)
-        enroller = Enroller(self._sources, enrollments, self._view, status, lambda: inbox.put([]))
+        enroller = Enroller(self._sources, journal, self._view, status, lambda: inbox.put([]))
         self.stores = Stores(self._view, enroller)
         self._is_time_to_sweep = Every(sweep.INTERVAL)
         self._is_time_to_poll = Every(notifier.POLL_SECONDS)
@@ -108,32 +108,34 @@ class Loop:
             due += self._tailer.strays()
         self._tailer.step(due)
         self.stores.enroller.note_counted(self._tailer.last_enrollment)
-        self._callbacks.offer(self._books.head.last_sample)
+        self._callbacks.offer(self._books.metadata.last_sample)
         if is_sweep:
             self._do_chores(now)
         if not status.is_ready and not self._tailer.is_behind:
             status.is_ready = True
-            log.info("ready: %s sessions, ledger %s", f"{status.sessions:,}", self._books.head.id)
+            log.info(
+                "ready: %s sessions, ledger %s", f"{status.sessions:,}", self._books.metadata.id
+            )
 
     def drain(self) -> None:
         """Folds the last turns, and gives the callbacks a moment to take them."""
-        if not self._books.head.replayed:
+        if not self._books.metadata.replayed:
             return
         deadline = time.monotonic() + _DRAIN_SECONDS
         self._tailer.step(self._tailer.find(everything=True))
         while self._tailer.is_behind and time.monotonic() < deadline:
             self._tailer.step(())
-        self._callbacks.offer(self._books.head.last_sample)
+        self._callbacks.offer(self._books.metadata.last_sample)
         self._callbacks.close(_CALLBACK_SECONDS)
         self._books.save(delivered=self._callbacks.positions())
 
     def _resume_callbacks(self, stack: ExitStack) -> None:
         """On a full disk their positions cannot be stored, so each opening tells the next."""
-        head, handed_on = self._books.head, self._status.delivered
-        delivered = head.delivered | handed_on.get(head.id, {})
-        self._callbacks.follow(structs.replace(head, delivered=delivered))
+        metadata, handed_on = self._books.metadata, self._status.delivered
+        delivered = metadata.delivered | handed_on.get(metadata.id, {})
+        self._callbacks.follow(structs.replace(metadata, delivered=delivered))
         handed_on.clear()
-        stack.callback(lambda: handed_on.update({head.id: self._callbacks.positions()}))
+        stack.callback(lambda: handed_on.update({metadata.id: self._callbacks.positions()}))
 
     def _notified(self, timeout: float) -> list[str]:
         paths: list[str] = []
@@ -167,14 +169,16 @@ class Loop:
             self._has_more_to_prune = self._books.prune()
 
     def _save(self) -> None:
-        delivered = self._callbacks.follow(self._books.head)
+        delivered = self._callbacks.follow(self._books.metadata)
         self._books.save(delivered=delivered, last_enrollment=self._tailer.last_enrollment)
 
     def _explain_silence(self) -> None:
         if self._tailer.is_behind:
             return
         found = {name for (name, _), shelf in self._tailer.sweep.shelves.items() if shelf.stamps}
-        notice = why_silent(self._sources, self._books.snapshot, found, self._books.head.has_read)
+        notice = why_silent(
+            self._sources, self._books.snapshot, found, self._books.metadata.has_read
+        )
         if notice and notice != self._status.notice:
             log.warning("%s", notice)
         self._status.notice = notice

@@ -6,19 +6,19 @@ from contextlib import closing
 
 from msgspec import structs
 
+from exporter.config.settings import Settings
 from exporter.core.facts import SessionKey
 from exporter.core.fold import Session
 from exporter.core.problems import Dropped, Problems
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
 from exporter.ledger.database import Unavailable
-from exporter.ledger.enrollments import FILE, Enrollments
+from exporter.ledger.journal import FILE, Journal
 from exporter.pipeline.notices import why_silent
 from exporter.pipeline.progress import Progress
-from exporter.pipeline.reader import Job, State, report_unreadable
+from exporter.pipeline.reader import Job, LogState, report_unreadable
 from exporter.pipeline.replay import replay
 from exporter.pipeline.totals import add_batch
-from exporter.settings import Settings
 from exporter.sources import sources_for
 from exporter.sources.listing import list_sessions, why_no_sessions
 from exporter.sources.source import END
@@ -49,9 +49,9 @@ def fold_once(
             status.report_all(batch.problems)
             status.events_read += batch.events_read
             progress.add(batch)
-            for outcome in batch.outcomes:
-                if on_session and outcome.session.arms and outcome.state is not State.MORE:
-                    on_session(outcome.key, outcome.session)
+            for update in batch.updates:
+                if on_session and update.session.arms and update.state is not LogState.MORE:
+                    on_session(update.key, update.session)
 
     if status.problems[Dropped.unreadable] and not status.events_read:
         raise UserError("no session could be read, for the reason above")
@@ -73,8 +73,8 @@ def _jobs(settings: Settings, keys: list[SessionKey], unread: Session) -> Iterat
         yield from ((key, unread, []) for key in keys)
         return
     try:
-        with closing(Enrollments(folder, read_only=True)) as enrollments:
-            for key in dict.fromkeys((*keys, *enrollments.without_log())):
-                yield key, unread, enrollments.facts_for(key, unread)
+        with closing(Journal(folder, read_only=True)) as journal:
+            for key in dict.fromkeys((*keys, *journal.without_log())):
+                yield key, unread, journal.facts_for(key, unread)
     except Unavailable as error:
         raise UserError(f"cannot read the enrollments: {error}") from None

@@ -2,7 +2,7 @@
 
 import sys
 
-from exporter.pipeline.reader import Batch, State
+from exporter.pipeline.reader import Batch, LogState
 from exporter.status import Clock, log
 
 _FIRST_AFTER = 1.0
@@ -19,7 +19,7 @@ class Progress:
         self.done = 0
 
     def add(self, batch: Batch) -> None:
-        self.done += sum(outcome.state is not State.MORE for outcome in batch.outcomes)
+        self.done += sum(update.state is not LogState.MORE for update in batch.updates)
         self._bytes += batch.bytes_read
         if (now := self._clock()) < self._next:
             return

@@ -17,17 +17,17 @@ from exporter.sources.source import LIVE, MISSING, UNSURE, Reading, Source
 Job = tuple[SessionKey, Session, list[Fact]]  # with the facts of its enrollment, if that is new
 
 
-class State(Enum):
+class LogState(Enum):
     DONE = auto()
     MORE = auto()
     GONE = auto()
     UNREADABLE = auto()
 
 
-class Outcome(Struct, array_like=True, gc=False):
+class Update(Struct, array_like=True, gc=False):
     key: SessionKey
     session: Session
-    state: State
+    state: LogState
     stamp: int
     modified: float = 0
     has_news: bool = False  # more changed than the cursor
@@ -35,7 +35,7 @@ class Outcome(Struct, array_like=True, gc=False):
 
 
 class Batch(Struct):
-    outcomes: list[Outcome]
+    updates: list[Update]
     deltas: list[Arm]
     samples: list[Sample]
     problems: Problems
@@ -52,9 +52,9 @@ def read_batch(
         source = sources[key.source]
         if enrollment:
             session = reader.apply(source, key, session, enrollment)
-        outcome = reader.advance(source, key, session)
-        outcome.has_news |= bool(enrollment)
-        reader.batch.outcomes.append(outcome)
+        update = reader.advance(source, key, session)
+        update.has_news |= bool(enrollment)
+        reader.batch.updates.append(update)
     reader.batch.deltas = reader.bridge.deltas()
     return reader.batch
 
@@ -66,7 +66,7 @@ class _Reader:
         self._plan = plan
         self._budget = budget
 
-    def advance(self, source: Source, key: SessionKey, before: Session) -> Outcome:
+    def advance(self, source: Source, key: SessionKey, before: Session) -> Update:
         until = LIVE if before.history is None else before.history
         rules = self._plan.rules_until(before.epoch)
         try:
@@ -74,21 +74,21 @@ class _Reader:
                 key, before.cursor, rules, until, self._budget, self.batch.problems
             )
         except FileNotFoundError:
-            return Outcome(key, before, State.GONE, MISSING)
+            return Update(key, before, LogState.GONE, MISSING)
         except OSError as error:
             why = explain(error, _failed_path(source, key, error))
-            return Outcome(key, before, State.UNREADABLE, UNSURE, why_unreadable=why)
+            return Update(key, before, LogState.UNREADABLE, UNSURE, why_unreadable=why)
         self.batch.bytes_read += reading.bytes_read
         self.batch.events_read += reading.events_read
         session = self.apply(source, key, before, reading.facts)
         session.cursor, session.position = reading.cursor, reading.position
         if not reading.more:
             session.history = None
-        state = State.MORE if reading.more else State.DONE
-        outcome = Outcome(key, session, state, reading.stamp, reading.modified, bool(reading.facts))
+        state = LogState.MORE if reading.more else LogState.DONE
+        update = Update(key, session, state, reading.stamp, reading.modified, bool(reading.facts))
         if session.epoch < self._plan.epoch and not reading.more:
-            self._recount(source, outcome)
-        return outcome
+            self._recount(source, update)
+        return update
 
     def apply(self, source: Source, key: SessionKey, before: Session, facts: list[Fact]) -> Session:
         folded, live = fold(before, facts, self._plan), before.history is None
@@ -101,25 +101,25 @@ class _Reader:
                 self.batch.samples += samples(key, end, session, self._plan)
         return folded.session
 
-    def _recount(self, source: Source, outcome: Outcome) -> None:
+    def _recount(self, source: Source, update: Update) -> None:
         """Reads the log again, as far as the session has come, for the rules that it has missed."""
-        session, plan = outcome.session, self._plan
+        session, plan = update.session, self._plan
         recount = session.recount
         if recount is None or recount.epoch != plan.epoch:
             recount = Session(epoch=plan.epoch)
         reading = self._reread(
-            source, outcome.key, recount, plan.rules_after(session.epoch), session
+            source, update.key, recount, plan.rules_after(session.epoch), session
         )
         if reading is None:
-            outcome.stamp = UNSURE
+            update.stamp = UNSURE
             return
         recount = fold(recount, reading.facts, plan).session
         recount.cursor = reading.cursor
         if reading.more:
-            session.recount, outcome.state, outcome.stamp = recount, State.MORE, UNSURE
+            session.recount, update.state, update.stamp = recount, LogState.MORE, UNSURE
         else:
-            outcome.session, outcome.has_news = graft(session, recount, plan), True
-            self.bridge.add(outcome.key.agent, session, outcome.session, live=False)
+            update.session, update.has_news = graft(session, recount, plan), True
+            self.bridge.add(update.key.agent, session, update.session, live=False)
 
     def _reread(
         self, source: Source, key: SessionKey, recount: Session, rules: Rules, session: Session
@@ -142,9 +142,9 @@ def _failed_path(source: Source, key: SessionKey, error: OSError) -> str:
 
 def report_unreadable(batch: Batch, known: set[SessionKey]) -> None:
     """Adds a problem for each log that has just become unreadable, and keeps `known` current."""
-    for outcome in batch.outcomes:
-        if outcome.state is not State.UNREADABLE:
-            known.discard(outcome.key)
-        elif outcome.key not in known:
-            known.add(outcome.key)
-            batch.problems.add(Dropped.unreadable, outcome.why_unreadable)
+    for update in batch.updates:
+        if update.state is not LogState.UNREADABLE:
+            known.discard(update.key)
+        elif update.key not in known:
+            known.add(update.key)
+            batch.problems.add(Dropped.unreadable, update.why_unreadable)

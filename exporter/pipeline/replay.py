@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from itertools import chain, islice
 
 from exporter.core.plan import Plan
-from exporter.pipeline.reader import Batch, Job, State, read_batch
+from exporter.pipeline.reader import Batch, Job, LogState, read_batch
 from exporter.sources.source import Source
 
 _BUDGET = 16 << 20
@@ -49,7 +49,9 @@ def replay(
                 batches = chain(workers.run(next_jobs), batches)
         for batch in batches:
             yield batch
-            unfinished += ((o.key, o.session, []) for o in batch.outcomes if o.state is State.MORE)
+            unfinished += (
+                (o.key, o.session, []) for o in batch.updates if o.state is LogState.MORE
+            )
 
 
 def _total_size(sources: Mapping[str, Source], jobs: list[Job]) -> int:

@@ -10,7 +10,7 @@ from exporter.core.plan import Plan
 from exporter.core.problems import Problems
 from exporter.pipeline.bookkeeper import Bookkeeper
 from exporter.pipeline.progress import Progress
-from exporter.pipeline.reader import Job, State, read_batch
+from exporter.pipeline.reader import Job, LogState, read_batch
 from exporter.pipeline.replay import replay
 from exporter.sources.glances import Glances
 from exporter.sources.listing import list_sessions, list_shelves
@@ -35,12 +35,12 @@ class Tailer:
         self._backlog: dict[SessionKey, float] = {}  # and since when
         self._recount: Iterator[SessionKey] | None = None
         self._recounting: dict[SessionKey, float] = {}
-        self._enrollments = books.enrollments
-        self.last_enrollment = min(books.head.last_enrollment, books.enrollments.last)
+        self._journal = books.journal
+        self.last_enrollment = min(books.metadata.last_enrollment, books.journal.last)
 
     @property
     def is_behind(self) -> bool:
-        return bool(self._backlog) or self.last_enrollment < self._enrollments.last
+        return bool(self._backlog) or self.last_enrollment < self._journal.last
 
     @property
     def is_busy(self) -> bool:
@@ -49,7 +49,9 @@ class Tailer:
     def adopt(self, plan: Plan) -> None:
         self._books.adopt(plan)
         epoch = self._books.snapshot.plan.epoch
-        self._recount = self._books.ledger.behind(epoch) if self._books.head.epoch < epoch else None
+        self._recount = (
+            self._books.ledger.behind(epoch) if self._books.metadata.epoch < epoch else None
+        )
 
     def replay(self, is_stopping: Callable[[], bool] = lambda: False) -> None:
         """Folds the history, or what is left of it, and then finds what is new."""
@@ -57,8 +59,8 @@ class Tailer:
         is_new = books.is_new
         self._mark_history()
         if is_new:
-            self.last_enrollment = books.head.last_enrollment
-        if not books.head.replayed:
+            self.last_enrollment = books.metadata.last_enrollment
+        if not books.metadata.replayed:
             count = books.ledger.count_replaying()
             jobs = self._jobs(books.ledger.replaying())
             batches = replay(self._sources, books.snapshot.plan, jobs, count)
@@ -91,8 +93,8 @@ class Tailer:
         """Reads the sessions that are due, and then a share of the backlog or of a recount."""
         status, keys = self._status, list(dict.fromkeys(due))
         now = status.clock()
-        if (last := self._enrollments.last) > self.last_enrollment:
-            enrolled = self._enrollments.after(self.last_enrollment)
+        if (last := self._journal.last) > self.last_enrollment:
+            enrolled = self._journal.after(self.last_enrollment)
             self._read(list(enrolled.values()), _FRESH_BUDGET, self._backlog)
             self.last_enrollment = max(enrolled, default=last)
         for key in keys[_MAX_FRESH:]:
@@ -127,28 +129,28 @@ class Tailer:
         with closing(self._live_jobs(keys)) as jobs:
             batch = read_batch(self._sources, books.snapshot.plan, jobs, budget)
         books.commit(batch)
-        for outcome in batch.outcomes:
-            self.sweep.note(outcome.key, outcome.stamp, outcome.modified, now)
-            if outcome.state is State.DONE:
-                self.glances.note(outcome.key, outcome.session.position)
+        for update in batch.updates:
+            self.sweep.note(update.key, update.stamp, update.modified, now)
+            if update.state is LogState.DONE:
+                self.glances.note(update.key, update.session.position)
             else:
-                self.glances.forget(outcome.key)
-            if outcome.state is State.MORE:
-                queue.setdefault(outcome.key, now)
+                self.glances.forget(update.key)
+            if update.state is LogState.MORE:
+                queue.setdefault(update.key, now)
             else:
-                queue.pop(outcome.key, None)
+                queue.pop(update.key, None)
 
     def _live_jobs(self, keys: list[SessionKey]) -> Generator[Job, None, None]:
         for key in keys:
             session = self._books.session(key)
             # While the job is read, so an enrollment falls wholly before that or sees all of it.
-            with self._enrollments.lock if session.can_enroll else nullcontext():
+            with self._journal.lock if session.can_enroll else nullcontext():
                 yield from self._jobs([(key, session)])
 
     def _jobs(self, sessions: Iterable[tuple[SessionKey, Session]]) -> Iterator[Job]:
         for key, session in sessions:
             if key.source in self._sources:
-                yield key, session, self._enrollments.facts_for(key, session)
+                yield key, session, self._journal.facts_for(key, session)
 
     def _mark_history(self) -> None:
         """What a root holds when this ledger can first look into it is history."""
@@ -156,7 +158,7 @@ class Tailer:
         new = [
             source
             for source in self._sources.values()
-            if (source.name, source.root) not in books.head.roots
+            if (source.name, source.root) not in books.metadata.roots
             and list_shelves(source, Problems()) is not None
         ]
         if new or books.is_new:

@@ -23,11 +23,11 @@ def _leave_out(refused: set[ArmKey], batch: Batch) -> None:
         if (sample.agent or "", sample.experiment, sample.variant) not in refused
     ]
     # The session remembers, so that an arm admitted later never gets a part of it.
-    for outcome in batch.outcomes:
-        arms = dict(outcome.session.arms)
+    for update in batch.updates:
+        arms = dict(update.session.arms)
         for name, membership in arms.items():
-            if membership.counted and (outcome.key.agent, name, membership.variant) in refused:
+            if membership.counted and (update.key.agent, name, membership.variant) in refused:
                 arms[name] = structs.replace(membership, counted=False)
                 where = f"experiment {name!r}, variant {membership.variant!r}"
                 batch.problems.add(Dropped.too_many_arms, where)
-        outcome.session.arms = arms
+        update.session.arms = arms

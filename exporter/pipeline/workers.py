@@ -15,12 +15,12 @@ from typing import Any, Self, cast
 from msgspec import json
 
 from exporter.core.plan import Plan
-from exporter.pipeline.reader import Batch, Job, Outcome, read_batch
+from exporter.pipeline.reader import Batch, Job, Update, read_batch
 from exporter.sources.source import Source
 
 MAX_WORKERS = 4
 _CGROUP = Path("/sys/fs/cgroup")
-_decode_outcomes = json.Decoder(list[Outcome]).decode
+_decode_updates = json.Decoder(list[Update]).decode
 
 
 def usable_cores(cgroup: Path = _CGROUP) -> int:
@@ -79,10 +79,10 @@ class Workers:
             pipe = cast(Connection, wait(busy)[0])
             jobs = busy.pop(pipe)
             try:
-                outcomes, batch = pipe.recv()
-                batch.outcomes = _decode_outcomes(outcomes)
-                for outcome in batch.outcomes:  # or one kept session would keep all their JSON
-                    outcome.session.cursor = outcome.session.cursor.copy()
+                updates, batch = pipe.recv()
+                batch.updates = _decode_updates(updates)
+                for update in batch.updates:  # or one kept session would keep all their JSON
+                    update.session.cursor = update.session.cursor.copy()
                 idle.append(pipe)
             except (EOFError, OSError):  # killed, perhaps for want of memory
                 batch = self._read(jobs)
@@ -100,5 +100,5 @@ class Workers:
         with suppress(EOFError, OSError):
             while True:
                 batch = self._read(pipe.recv())
-                outcomes, batch.outcomes = json.encode(batch.outcomes), []  # quicker than pickle
-                pipe.send((outcomes, batch))
+                updates, batch.updates = json.encode(batch.updates), []  # quicker than pickle
+                pipe.send((updates, batch))

@@ -1,6 +1,6 @@
 """Finding sessions and reading them into facts, with one package for each agent server."""
 
-from exporter.settings import Settings
+from exporter.config.settings import Settings
 from exporter.sources.agent_sdk.source import AgentSdk
 from exporter.sources.openhands.source import OpenHands
 from exporter.sources.source import Source

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 from falcon import HTTPUnauthorized, Request
 from msgspec import Struct
 
+from exporter.config.validation import ConfigError, convert, convert_each
+from exporter.config.yaml_file import parse_yaml
 from exporter.core.problems import Failed
 from exporter.errors import UserError
-from exporter.experiments.validation import ConfigError, convert, convert_each
-from exporter.experiments.yaml_file import parse_yaml
 from exporter.status import Status
 
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")

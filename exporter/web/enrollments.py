@@ -3,7 +3,7 @@
 from falcon import HTTPBadRequest, Request, Response
 from msgspec import DecodeError, json
 
-from exporter.experiments.enrollment import Applicant, instructions_of, variants_of
+from exporter.config.enrollment import EnrollmentRequest, instructions_of, variants_of
 from exporter.web.context import Context, send_json
 
 
@@ -14,8 +14,8 @@ class EnrollmentRoute:
     def on_post(self, request: Request, response: Response) -> None:
         principal = self._context.access.require(request)
         try:
-            applicant = json.decode(request.bounded_stream.read(), type=Applicant)
-            arms = self._context.stores.enroller.enroll(applicant, principal.name)
+            asked = json.decode(request.bounded_stream.read(), type=EnrollmentRequest)
+            arms = self._context.stores.enroller.enroll(asked, principal.name)
         except (DecodeError, ValueError, RecursionError) as error:
             raise HTTPBadRequest(description=str(error)) from None
         variants = variants_of(self._context.status.config.declared.experiments, arms)

@@ -5,7 +5,7 @@ from typing import Any
 from falcon import Request, Response
 from msgspec import DecodeError, Struct, ValidationError, convert, json
 
-from exporter.experiments.enrollment import Applicant, Arms, variants_of
+from exporter.config.enrollment import Arms, EnrollmentRequest, variants_of
 from exporter.web.context import Context, send_json
 
 _NOT_ATTRIBUTES = ("agent", "channelId", "purpose", "source")
@@ -56,14 +56,10 @@ class OfrepRoute:
         fields = {name: attributes.pop(name, None) for name in _NOT_ATTRIBUTES}
         enroller = self._context.stores.enroller
         try:
-            applicant = convert(
-                fields | {"sessionId": session_id, "attributes": attributes}, Applicant
+            asked = convert(
+                fields | {"sessionId": session_id, "attributes": attributes}, EnrollmentRequest
             )
-            return (
-                enroller.enroll(applicant, principal.name)
-                if may_enroll
-                else enroller.arms(applicant)
-            )
+            return enroller.enroll(asked, principal.name) if may_enroll else enroller.arms(asked)
         except (ValidationError, ValueError) as error:
             raise _Refused("INVALID_CONTEXT", error) from None
 

@@ -6,9 +6,9 @@ from msgspec import structs
 from exporter.core.problems import Dropped
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
+from exporter.fleet.cache import FleetCache
 from exporter.ledger.listing import Selection, newest_sessions
-from exporter.results.document import Scope, experiment_results, revealed, session_result
-from exporter.results.fleet_cache import FleetCache
+from exporter.report.document import Scope, experiment_results, revealed, session_result
 from exporter.status import Status
 from exporter.web.access import Principal
 from exporter.web.context import Context, send_json

@@ -8,12 +8,12 @@ import json
 import msgspec
 
 from exporter.analysis.measures import BUILT_IN
+from exporter.config.derive import Derive
+from exporter.config.experiment import Experiment, Options, Variant
+from exporter.config.settings import PATH_SETTINGS, Settings
+from exporter.config.splits import DECLARED_SPLITS, SplitContext
 from exporter.core.facts import MAX_NAME_LENGTH
 from exporter.core.rules import Event
-from exporter.experiments.definition import Experiment, Options, Variant
-from exporter.experiments.derive import Derive
-from exporter.experiments.splits import DECLARED_SPLITS, SplitContext
-from exporter.settings import PATH_SETTINGS, Settings
 from tests.deploy.helm import CHART
 
 PATH = CHART / "values.schema.json"

@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 
 from tests.deploy.helm import SCENARIOS
 from tests.deploy.pod import NAME, Pod
-from tests.openhands.conversation import Conversation
+from tests.sources.openhands.conversation import Conversation
 from tests.support.logs import Log
 from tests.support.process import COMMAND, ENVIRONMENT, Served, eventually, run
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from ruamel.yaml import YAML
 
-from exporter.config import ConfigLoader
+from exporter.config.loader import ConfigLoader
 from tests.deploy import schema
 from tests.deploy.helm import CHART
 from tests.deploy.pod import Pod

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 
 from falcon.testing import TestClient
 
-from exporter.config import ConfigLoader
+from exporter.config.loader import ConfigLoader
 from exporter.ledger.schema import FILE
 from exporter.ledger.view import LedgerView
 from exporter.outputs.prometheus import render

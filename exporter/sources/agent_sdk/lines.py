@@ -14,7 +14,7 @@ _LEAST_CHECKED = 1 << 10  # so that a blank last line is never all that vouches 
 bytes(4 * BLOCK)
 
 
-class Place(Struct, array_like=True, gc=False):
+class Bookmark(Struct, array_like=True, gc=False):
     """An offset, and a hash of the bytes just before it: at least the last line read."""
 
     offset: int = 0
@@ -32,10 +32,10 @@ class TooLong:
 
 
 class LineReader:
-    """Moves `place` past each block of lines as it is taken."""
+    """Moves `bookmark` past each block of lines as it is taken."""
 
-    def __init__(self, file: int, place: Place, max_line: int) -> None:
-        self.place = place
+    def __init__(self, file: int, bookmark: Bookmark, max_line: int) -> None:
+        self.bookmark = bookmark
         self.bytes_read = 0
         self.is_done = False
         self.ends_in_hole = False  # NFS shows NULs where bytes have yet to arrive
@@ -47,16 +47,16 @@ class LineReader:
     ) -> Iterator[tuple[int, memoryview | TooLong | Rewritten]]:
         """Yields offsets and what is there. A last line with no newline comes if `is_whole`."""
         while self.bytes_read < budget and not self.is_done:
-            offset, checked = self.place.offset, self.place.checked
+            offset, checked = self.bookmark.offset, self.bookmark.checked
             wanted = max(min(BLOCK, end - offset), 0)
             # One read both proves the old bytes and brings the new, so no rewrite fits between.
             data = os.pread(self._file, checked + wanted, offset - checked)
-            if len(data) < checked or crc32(data[:checked]) != self.place.checksum:
-                self.place = Place()
+            if len(data) < checked or crc32(data[:checked]) != self.bookmark.checksum:
+                self.bookmark = Bookmark()
                 yield offset, Rewritten()
                 continue
             self.is_done = len(data) - checked < BLOCK
-            if self.place.in_long_line:
+            if self.bookmark.in_long_line:
                 newline = data.find(b"\n", checked)
                 self._advance(data, newline + 1 or len(data), 0, in_long_line=newline < 0)
                 self.is_done &= newline < 0
@@ -74,7 +74,7 @@ class LineReader:
     def _lines(
         self, data: bytes, is_whole: Callable[[bytes], bool]
     ) -> Iterator[tuple[int, memoryview | TooLong]]:
-        offset, start = self.place.offset, self.place.checked
+        offset, start = self.bookmark.offset, self.bookmark.checked
         end = max(data.rfind(b"\n") + 1, start)
         if end < len(data) and self.is_done:
             if is_whole(data[end:]):
@@ -93,10 +93,10 @@ class LineReader:
             offset += len(line)
 
     def _advance(self, data: bytes, taken: int, last_line: int, in_long_line: bool = False) -> None:
-        new = taken - self.place.checked
+        new = taken - self.bookmark.checked
         checked = min(taken, max(last_line, _LEAST_CHECKED))
         checksum = crc32(memoryview(data)[taken - checked : taken])
-        self.place = Place(self.place.offset + new, checked, checksum, in_long_line)
+        self.bookmark = Bookmark(self.bookmark.offset + new, checked, checksum, in_long_line)
         self.bytes_read += new
 
     def _length_of_line(self, start: int, end: int) -> int:

@@ -12,7 +12,7 @@ from exporter.core.problems import Dropped, Problems
 from exporter.core.rules import Rules
 from exporter.sources import files
 from exporter.sources.agent_sdk.events import salvage
-from exporter.sources.agent_sdk.lines import LineReader, Place, Rewritten, TooLong
+from exporter.sources.agent_sdk.lines import Bookmark, LineReader, Rewritten, TooLong
 from exporter.sources.agent_sdk.translate import Memory, Translator
 from exporter.sources.source import UNSURE, Reading
 
@@ -20,7 +20,7 @@ LOG = "events.ndjson"
 # Beside `sessions/`, these are the one agent's own folders, not other agents' slugs.
 _NOT_SLUGS = frozenset({"sessions", "evals", "kv", "memory", "slack", "traces"})
 _GLANCE_BYTES = 1 << 15
-_decode_cursor = json.Decoder(tuple[Place, Memory] | None).decode
+_decode_cursor = json.Decoder(tuple[Bookmark, Memory] | None).decode
 
 
 class AgentSdk:
@@ -89,11 +89,11 @@ class AgentSdk:
         budget: int,
         problems: Problems,
     ) -> Reading:
-        place, memory = _decode_cursor(cursor) or (Place(), Memory())
+        bookmark, memory = _decode_cursor(cursor) or (Bookmark(), Memory())
         path = self._log(key)
         file, status = self._open(key)
         try:
-            reader = LineReader(file, place, self._max_line)
+            reader = LineReader(file, bookmark, self._max_line)
             translator = Translator(
                 memory, rules, self._assignment, problems, path, key.id, status.st_mtime
             )
@@ -110,8 +110,8 @@ class AgentSdk:
         is_all = reader.is_done and until >= status.st_size and not reader.ends_in_hole
         return Reading(
             facts=translator.facts(),
-            cursor=Raw(json.encode((reader.place, memory))),
-            position=reader.place.offset,
+            cursor=Raw(json.encode((reader.bookmark, memory))),
+            position=reader.bookmark.offset,
             more=not reader.is_done,
             stamp=files.trusted_stamp(status) if is_all else UNSURE,
             modified=status.st_mtime,

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from exporter.sources.openhands.folder import STATE, Folder
 from exporter.sources.openhands.records import decode_state
-from exporter.sources.openhands.usage import Totals, Usage
+from exporter.sources.openhands.usage import Spent, Usage
 
 
 class Fork:
@@ -35,7 +35,7 @@ class Fork:
             return written <= self._made_at
         return at is None or at.replace(tzinfo=UTC).timestamp() <= self._made_at
 
-    def inherited(self, usage: Usage, last_copied: int) -> Totals:
+    def inherited(self, usage: Usage, last_copied: int) -> Spent:
         return usage.inherited(self._made_at, self._source_usage, last_copied)
 
 

@@ -69,7 +69,7 @@ class Stats(Struct, gc=False):
     usage_to_metrics: dict[str, Meter] = {}
 
 
-class State(Struct, gc=False):
+class BaseState(Struct, gc=False):
     stats: Stats | None = None
 
 
@@ -92,7 +92,7 @@ class Decoder(Generic[T]):
 
 decode_meta = Decoder(Meta)
 decode_record = Decoder(Record)
-decode_state = Decoder(State)
+decode_state = Decoder(BaseState)
 decode_fields = Decoder(dict[str, Any])
 decode_text = Decoder(str)
 

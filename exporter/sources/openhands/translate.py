@@ -9,7 +9,7 @@ from msgspec import Struct
 from exporter.core.facts import Counted, Fact, Settled
 from exporter.core.metrics import duration_key, tool_error_key
 from exporter.sources.openhands.records import Record, decode_text
-from exporter.sources.openhands.usage import KEYS, NOTHING, Totals, Usage, mark
+from exporter.sources.openhands.usage import KEYS, NOTHING, Spent, Usage, mark
 
 _MICROSECOND = timedelta(microseconds=1)
 _ZONE_STEP = 900
@@ -35,8 +35,8 @@ class Memory(Struct, array_like=True, gc=False):
     latest: datetime = datetime.min
     response: int = 0  # the model's last one
     unbilled: list[int] = []  # the last response of each completed turn whose usage is yet to come
-    counted: Totals = NOTHING
-    inherited: Totals = NOTHING
+    counted: Spent = NOTHING
+    inherited: Spent = NOTHING
 
 
 class Translator:
@@ -152,10 +152,10 @@ class Translator:
         self._facts += [Counted(self.counts), Settled(reason, at)]
         self.counts = {}
 
-    def _own(self, totals: Totals) -> Totals:
+    def _own(self, totals: Spent) -> Spent:
         return tuple(max(n - was, 0) for n, was in zip(totals, self._memory.inherited, strict=True))
 
-    def _bill(self, counts: dict[str, int], totals: Totals) -> None:
+    def _bill(self, counts: dict[str, int], totals: Spent) -> None:
         """Adds what `totals` hold beyond the most that was ever counted, so nothing falls."""
         before = self._memory.counted
         self._memory.counted = after = tuple(map(max, before, self._own(totals)))

@@ -9,11 +9,11 @@ from zlib import crc32
 
 from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
 from exporter.core.metrics import NANO
-from exporter.sources.openhands.records import Meter, State, Tokens
+from exporter.sources.openhands.records import BaseState, Meter, Tokens
 
 KEYS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "costUsd")
-Totals = tuple[int, ...]  # in the order of KEYS
-NOTHING: Totals = (0,) * len(KEYS)
+Spent = tuple[int, ...]  # in the order of KEYS
+NOTHING: Spent = (0,) * len(KEYS)
 
 
 def mark(text: Any) -> int:
@@ -24,7 +24,7 @@ def mark(text: Any) -> int:
 class Usage:
     """One state of base_state.json. A `response` is the mark of a model's response id."""
 
-    def __init__(self, state: State | None) -> None:
+    def __init__(self, state: BaseState | None) -> None:
         meters = state.stats.usage_to_metrics if state and state.stats else {}
         self._calls = {name: _Calls(meter) for name, meter in meters.items()}
         self.total = _sum(calls.total for calls in self._calls.values())
@@ -33,7 +33,7 @@ class Usage:
     def __contains__(self, response: int) -> bool:
         return response in self._places
 
-    def through(self, response: int) -> Totals:
+    def through(self, response: int) -> Spent:
         """The total, less what is known to have come after that response."""
         if not response:
             return NOTHING
@@ -51,7 +51,7 @@ class Usage:
         place = self._places.get(response)
         return place[0].total[-1] > 0 if place else None
 
-    def inherited(self, forked_at: float, source: "Usage | None", last_copied: int) -> Totals:
+    def inherited(self, forked_at: float, source: "Usage | None", last_copied: int) -> Spent:
         """What a fork was made with. Only priced calls have times, so others need more clues."""
         shares = []
         for name, calls in self._calls.items():
@@ -106,14 +106,14 @@ class _Calls:
         pairs = zip(self.meter.token_usages, other.meter.token_usages, strict=False)
         return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
-    def first(self, count: int | None) -> Totals:
+    def first(self, count: int | None) -> Spent:
         """The totals of so many calls, or of all. They never exceed the meter's own."""
         if count is None or 0 < count == len(self.meter.token_usages):
             return self.total
         return tuple(map(min, self._running[count], self.total))
 
     @cached_property
-    def _running(self) -> list[Totals]:
+    def _running(self) -> list[Spent]:
         costs = self.meter.costs if self.times else None
         each = (
             self._totals(tokens, costs[index].cost if costs else 0)
@@ -121,7 +121,7 @@ class _Calls:
         )
         return list(accumulate(each, lambda left, right: _sum((left, right)), initial=NOTHING))
 
-    def _totals(self, tokens: Tokens, dollars: Any) -> Totals:
+    def _totals(self, tokens: Tokens, dollars: Any) -> Spent:
         return (
             int(self._number(tokens.prompt_tokens, MAX_TOKENS)),
             int(self._number(tokens.completion_tokens, MAX_TOKENS)),
@@ -137,5 +137,5 @@ class _Calls:
         return 0
 
 
-def _sum(totals: Iterable[Totals]) -> Totals:
+def _sum(totals: Iterable[Spent]) -> Spent:
     return tuple(map(sum, zip(NOTHING, *totals, strict=True)))

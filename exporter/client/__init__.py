@@ -1,0 +1,1 @@
+"""The Recorder, which runs in the agent's own process."""

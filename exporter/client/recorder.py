@@ -1,0 +1,181 @@
+"""For agents in Python: enrolls a session, and writes the log that the sidecar reads.
+
+It runs inside the agent, so what cannot be recorded is a warning, never an exception.
+"""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from exporter.client.event_log import Entry, EventLog, log
+from exporter.config.enrollment import (
+    Arms,
+    EnrollmentRequest,
+    choose_arms,
+    instructions_of,
+    variants_of,
+)
+from exporter.config.experiment import Experiment, Variant
+from exporter.config.folder import load_experiments, read_folder
+from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
+from exporter.errors import UserError
+
+
+class Recorder:
+    """`config` is the folder that the sidecar reads. Changes to it apply to later sessions."""
+
+    def __init__(
+        self,
+        state_root: str | os.PathLike[str],
+        config: str | os.PathLike[str] | None = None,
+        *,
+        agent: str | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._root = Path(state_root).absolute()
+        self._config = None if config is None else Path(config).absolute()
+        self._agent = agent
+        self._clock = clock
+        self._files = read_folder(self._config)
+        self._experiments = load_experiments(self._files).experiments
+
+    def session(
+        self,
+        session_id: str,
+        *,
+        channel_id: str | None = None,
+        purpose: str | None = None,
+        attributes: Mapping[str, Any] | None = None,
+    ) -> "RecordedSession":
+        """Enrolls a new session, or reopens a known one with the arms that it has."""
+        request = EnrollmentRequest(
+            session_id, self._agent, channel_id, purpose, dict(attributes or {})
+        )
+        if request.is_eval:
+            return RecordedSession(None, {}, {})
+        experiments = self._current_experiments()
+        folder = self._root / (self._agent or "") / "sessions" / session_id
+        events = EventLog(folder / "events.ndjson", self._clock)
+        if events.is_empty:
+            events.begin(_opening(request, choose_arms(experiments, request, _warn_of_split)))
+        # The log has the last word: another caller may have won, or the write been cut short.
+        if (arms := events.arms()) is None:
+            return RecordedSession(None, {}, {})  # so that no arm gets turns that ran without it
+        return RecordedSession(events, arms, variants_of(experiments, arms))
+
+    def _current_experiments(self) -> Mapping[str, Experiment]:
+        files = self._files
+        try:
+            if (files := read_folder(self._config)) != self._files:
+                self._experiments = load_experiments(files).experiments
+        except UserError as error:
+            log.warning("the config is invalid, so the last good one stays: %s", error)
+        self._files = files
+        return self._experiments
+
+
+class RecordedSession:
+    def __init__(self, events: EventLog | None, arms: Arms, variants: dict[str, Variant]) -> None:
+        self.abs = arms
+        """Each experiment's variant key, or None where the session was skipped."""
+        self.variants = variants
+        """The declaration of each of those variants."""
+        self.instructions = instructions_of(variants)
+        """What to append to the agent's own instructions, on every turn."""
+        self._events = events
+
+    def turn(self) -> "Turn":
+        """Use it in `with`. The turn fails if that raises, and is cancelled if interrupted."""
+        return Turn(self._events)
+
+
+class Turn:
+    """Any thread may call its methods."""
+
+    def __init__(self, events: EventLog | None) -> None:
+        self._events = events
+        self._id = f"turn_{os.urandom(6).hex()}"
+        self._tokens: list[tuple[str, int]] = []  # added up at the end, so threads need no lock
+        self._costs: list[float] = []
+        self._failure: dict[str, str] | None = None
+
+    def __enter__(self) -> Self:
+        self.event("turn.started")
+        return self
+
+    # Not @contextmanager, which writes to the agent's exception and so breaks a frozen one.
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind and not self._failure:
+            self.fail(kind.__name__, cancelled=not issubclass(kind, Exception))
+        self.event(*self._ending())
+
+    def tool_result(self, name: str, *, is_error: bool = False) -> None:
+        self.event("action.result", {"toolName": _text(name), "isError": bool(is_error)})
+
+    def usage(
+        self,
+        *,
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        cache_read_tokens: int | None = None,
+        cache_write_tokens: int | None = None,
+        cost_usd: float | None = None,
+    ) -> None:
+        """Adds one model call's usage. A turn with no `cost_usd` counts as unpriced."""
+        for key, tokens in (
+            ("inputTokens", input_tokens),
+            ("outputTokens", output_tokens),
+            ("cacheReadTokens", cache_read_tokens),
+            ("cacheWriteTokens", cache_write_tokens),
+        ):
+            if (amount := _amount(tokens, key, MAX_TOKENS)) is not None:
+                self._tokens.append((key, int(amount)))
+        if (cost := _amount(cost_usd, "costUsd", MAX_DOLLARS)) is not None:
+            self._costs.append(cost)
+
+    def fail(self, code: str = "failed", *, cancelled: bool = False) -> None:
+        """Makes the turn end as failed, without raising."""
+        name = code if isinstance(code, str) else type(code).__name__  # not an error's message
+        self._failure = {"code": _text(name), "status": "cancelled" if cancelled else "error"}
+
+    def event(self, type: str, data: Mapping[str, Any] | None = None) -> None:
+        """Writes an event of your own, for a derive rule to count."""
+        if self._events:
+            self._events.append((type, data), self._id)
+
+    def _ending(self) -> Entry:
+        if self._failure:
+            return "turn.failed", self._failure
+        usage: dict[str, int] = {}
+        for key, tokens in self._tokens:
+            usage[key] = usage.get(key, 0) + tokens
+        cost = {"cost": {"totalUsd": sum(self._costs)}} if self._costs else {}
+        return "turn.completed", {"usage": usage, **cost}
+
+
+def _opening(request: EnrollmentRequest, arms: Arms) -> list[Entry]:
+    channel = None if request.channel_id is None else _text(request.channel_id)
+    assigned = (("ab.assigned", {"experiment": e, "variant": v}) for e, v in arms.items())
+    return [("session.started", {"channelId": channel}), *assigned]
+
+
+def _text(value: object) -> str:
+    """Half a character, as in a name that a model made up, must not cost the event."""
+    return str(value).encode(errors="replace").decode()
+
+
+def _amount(value: Any, name: str, most: float) -> float | None:
+    if value is None:
+        return None
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 <= (number := float(value)) <= most:
+            return number
+    log.warning("left %s out of a turn's usage: it must be a number from 0 to %g", name, most)
+    return None
+
+
+def _warn_of_split(failure: str) -> None:
+    log.warning("a split failed, so the session is skipped: %s", failure)

@@ -1,0 +1,1 @@
+"""Settings, experiments, splits and rules, and the files that they are loaded from."""

@@ -1,0 +1,84 @@
+"""Choosing a new session's arms, and what those arms ask of the agent."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from exporter.config.experiment import Experiment, Variant
+from exporter.config.splits import SplitContext
+from exporter.core.facts import MAX_NAME_LENGTH
+from exporter.core.problems import type_and_place
+
+Arms = dict[str, str | None]
+
+
+class EnrollmentRequest(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """A session that asks to be enrolled."""
+
+    session_id: str
+    agent: str | None = None
+    channel_id: str | None = None
+    purpose: str | None = None
+    attributes: dict[str, Any] = {}
+    source: str | None = None  # which agent server it runs on, if the sidecar reads two
+
+    def __post_init__(self) -> None:
+        _check_folder_name(self.session_id, "the session id")
+        if self.agent:
+            _check_folder_name(self.agent, "the agent")
+
+    @property
+    def is_eval(self) -> bool:
+        return self.purpose == "eval"
+
+
+def _check_folder_name(name: str, what: str) -> None:
+    is_one_step = name not in ("", ".", "..") and "/" not in name and "\\" not in name
+    if not (is_one_step and name.isprintable() and len(name.encode()) <= MAX_NAME_LENGTH):
+        raise ValueError(f"{what} must be a folder's name of at most {MAX_NAME_LENGTH} bytes")
+
+
+def choose_arms(
+    experiments: Mapping[str, Experiment],
+    request: EnrollmentRequest,
+    on_failure: Callable[[str], None],
+) -> Arms:
+    """Runs each split. One that fails skips the session."""
+    arms: Arms = {}
+    for name, experiment in sorted(experiments.items()):
+        is_elsewhere = experiment.source not in (None, request.source)
+        if experiment.split is None or experiment.retired or is_elsewhere:
+            continue
+        context = SplitContext(
+            agent=request.agent,
+            channel_id=request.channel_id,
+            session_id=request.session_id,
+            attributes=request.attributes,
+            experiment=name,
+            variants=tuple(experiment.variants),
+        )
+        arms[name] = None
+        try:
+            variant = experiment.split(context)
+        except (Exception, SystemExit) as error:
+            on_failure(f"{name} raised {type_and_place(error)}")
+            continue
+        if isinstance(variant, str) and variant in experiment.variants:
+            arms[name] = str.__str__(variant)
+        elif variant is not None:
+            on_failure(f"{name} returned a {type(variant).__name__} that is not a variant's key")
+    return arms
+
+
+def variants_of(experiments: Mapping[str, Experiment], arms: Arms) -> dict[str, Variant]:
+    """The declared variant of each arm, in the order of the experiments' names."""
+    return {
+        name: experiments[name].variants[key]
+        for name, key in sorted(arms.items())
+        if name in experiments and key in experiments[name].variants
+    }
+
+
+def instructions_of(variants: Mapping[str, Variant]) -> str:
+    return "\n\n".join(text.strip() for v in variants.values() if (text := v.instructions))

@@ -1,0 +1,125 @@
+"""An experiment. YAML and Python both define one through `parse_experiment`."""
+
+from collections.abc import Callable, Mapping
+from datetime import date
+from typing import Annotated, Any, ClassVar
+
+from msgspec import Meta, Struct, structs
+
+from exporter.analysis.measures import check_metrics
+from exporter.config.derive import Derive
+from exporter.config.splits import Split, check_variant, check_variants, parse_split
+from exporter.config.validation import ConfigError, convert, convert_each, suggestion
+from exporter.core.bridge import Sample
+from exporter.core.facts import MAX_NAME_LENGTH
+from exporter.core.rules import Event
+from exporter.text import is_text
+
+
+class Plugin(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    source: str
+    ref: str | None = None
+    repo_path: str | None = None
+
+
+class Variant(Struct, frozen=True, forbid_unknown_fields=True):
+    label: str | None = None
+    description: str | None = None
+    instructions: str | None = None
+    plugins: list[Plugin] = []
+    model: str | None = None
+    tags: dict[str, str] = {}  # what marks an OpenHands conversation as this variant's
+
+    def __post_init__(self) -> None:
+        for field in ("label", "description", "instructions", "model"):
+            _check_text(getattr(self, field) or "", field)
+
+
+class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The parts of an experiment that are plain values."""
+
+    name: str = ""  # the file's stem, unless set
+    control: str | None = None
+    retired: bool = False
+    since: date | None = None
+    until: date | None = None
+    metrics: list[str] | None = None  # those that get a verdict; all of them, unless set
+    alpha: Annotated[float, Meta(ge=1e-6, le=0.5)] = 0.05
+    tuning_sessions: Annotated[int, Meta(ge=1, le=10**9)] = 5000
+
+
+class Experiment(Options, frozen=True, kw_only=True):
+    source: ClassVar[str | None] = None  # the only one whose sessions it enrolls
+
+    variants: dict[str, Variant]
+    split: Split | None = None
+    derive: dict[str, Derive] = {}
+    on_sample: Callable[[Sample], object] | None = None
+
+    def __post_init__(self) -> None:
+        if self.name:
+            check_name(self.name, "name")
+        # A discovered experiment can be retired without spelling out its variants.
+        if len(self.variants) < 2 and (self.variants or not self.retired):
+            raise ConfigError("an experiment needs at least two variants", "variants")
+        for key in self.variants:
+            check_name(key, "variants", key)
+        for key in self.derive:
+            check_name(key, "derive", key)
+        check_metrics(self.metrics, self.derive)
+        if self.control is not None:
+            check_variant(self.control, self.variants, "control")
+        if self.split:
+            check_variants(self.split, self.variants)
+        if self.on_sample is not None and not callable(self.on_sample):
+            raise ConfigError("must be a Python function", "on_sample")
+        if self.since and self.until and self.until < self.since:
+            raise ConfigError("must not be before `since`", "until")
+
+
+def check_name(name: str, *place: str) -> None:
+    if not name.strip() or len(name) > MAX_NAME_LENGTH:
+        raise ConfigError(f"must not be empty or over {MAX_NAME_LENGTH} characters", *place)
+    _check_text(name, *place)
+
+
+def _check_text(text: str, *place: str) -> None:
+    """A surrogate cannot be encoded, so one would fail every scrape."""
+    if not is_text(text):
+        raise ConfigError("must be valid Unicode; write the character, not \\u escapes", *place)
+
+
+def parse_experiment(definition: object) -> Experiment:
+    fields: dict[str, Any] = dict(convert(definition, dict[str, Any]))
+    for key in fields:
+        if key not in (known := Experiment.__struct_fields__):
+            raise ConfigError(f"unknown setting{suggestion(key, known)}", key)
+    variants = convert_each(fields.pop("variants", None), _parse_variant, "variants")
+    derive = convert_each(fields.pop("derive", None), Derive.parse, "derive")
+    split, on_sample = fields.pop("split", None), fields.pop("on_sample", None)
+    return Experiment(
+        variants=variants,
+        derive=derive,
+        split=None if split is None else parse_split(split),
+        on_sample=on_sample,
+        **structs.asdict(convert(fields, Options)),
+    )
+
+
+def _parse_variant(definition: object, key: str) -> Variant:
+    if "/" in key or "\\" in key:
+        raise ConfigError("a variant's key cannot hold / or \\", "variants", key)
+    return convert({} if definition is None else definition, Variant, "variants", key)
+
+
+def define_ab(
+    *,
+    variants: Mapping[str, Mapping[str, Any] | Variant | None],
+    split: Split | None = None,
+    derive: Mapping[str, Callable[[Event], object] | Mapping[str, Any]] | None = None,
+    on_sample: Callable[[Sample], object] | None = None,
+    **options: Any,
+) -> Experiment:
+    """Defines an experiment. `options` are the other keys of the YAML form, such as `name`."""
+    parts = {"variants": variants, "split": split, "derive": derive, "on_sample": on_sample}
+    return parse_experiment(parts | options)

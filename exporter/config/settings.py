@@ -1,0 +1,121 @@
+"""The settings. Each is a key of exporter.yaml, an AB_EXPORTER_* variable and a flag."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from exporter.config.validation import ConfigError
+from exporter.errors import UserError
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    state_root: Annotated[
+        str | None, Meta(description="The agent server's state folder, which holds sessions/.")
+    ] = None
+    openhands_root: Annotated[
+        str | None, Meta(description="An OpenHands agent server's folder of conversations.")
+    ] = None
+    data_dir: Annotated[
+        str | None,
+        Meta(description="Where the ledger is kept. By default, in your state folder."),
+    ] = None
+    listen: Annotated[str, Meta(description="The HOST:PORT to serve on.")] = "127.0.0.1:19464"
+    history: Annotated[
+        Literal["include", "exclude"],
+        Meta(description="Whether the exported counters hold what the first replay found."),
+    ] = "include"
+    stay_up: Annotated[
+        bool, Meta(description="Report a fatal error and try again, instead of exiting.")
+    ] = False
+    linger_seconds: Annotated[
+        float, Meta(ge=0, le=3600, description="When stopping, wait this long for a last scrape.")
+    ] = 0
+    tokens_file: Annotated[
+        str | None, Meta(description="A YAML file of principals and their tokens.")
+    ] = None
+    dev: Annotated[bool, Meta(description="Trust callers on loopback, with no token.")] = False
+    allow_anonymous: Annotated[bool, Meta(description="Show every session to anyone.")] = False
+    max_sessions: Annotated[
+        int, Meta(ge=1, le=10_000, description="How many sessions one page of results lists.")
+    ] = 200
+    prometheus: Annotated[
+        str | None, Meta(description="Take the results of a whole fleet from this Prometheus URL.")
+    ] = None
+    notifications: Annotated[
+        bool, Meta(description="Use file notifications as well as polling.")
+    ] = True
+    sample_retention_days: Annotated[
+        float, Meta(gt=0, description="How long samples are kept.")
+    ] = 7
+    session_retention_days: Annotated[
+        float, Meta(gt=0, description="How long a deleted session is remembered.")
+    ] = 365
+    max_line_bytes: Annotated[int, Meta(ge=1024, description="Longer lines are dropped.")] = (
+        64 << 20
+    )
+    max_arms: Annotated[
+        int, Meta(ge=1, description="Past this many arms, undeclared ones are not counted.")
+    ] = 500
+    assignment_event: Annotated[
+        str, Meta(min_length=1, description="The type of the event that assigns a variant.")
+    ] = "ab.assigned"
+    assignment_experiment_field: Annotated[
+        str, Meta(min_length=1, description="The key in its data that names the experiment.")
+    ] = "experiment"
+    assignment_variant_field: Annotated[
+        str, Meta(min_length=1, description="The key in its data that names the variant.")
+    ] = "variant"
+
+    @property
+    def roots(self) -> list[Path]:
+        return [Path(root) for root in (self.state_root, self.openhands_root) if root]
+
+    @property
+    def assignment(self) -> tuple[str, str, str]:
+        fields = self.assignment_experiment_field, self.assignment_variant_field
+        return self.assignment_event, *fields
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, colon, port = self.listen.rpartition(":")
+        if not (colon and port.isdecimal() and int(port) <= 65_535):
+            raise ConfigError(
+                f"{self.listen!r} is not HOST:PORT, such as 127.0.0.1:19464", "listen"
+            )
+        return host.strip("[]"), int(port)
+
+    def require_root(self) -> None:
+        if not self.roots:
+            raise UserError(
+                "say where the agent's logs are with --state-root or --openhands-root; "
+                "an Agent SDK server uses .agent-serve by default, "
+                "and /var/lib/agent-sdk when deployed"
+            )
+
+    def data_folder(self) -> Path:
+        roots = [root.resolve() for root in self.roots]
+        digest = hashlib.sha256(b"\0".join(map(bytes, roots))).hexdigest()[:12]
+        return Path(self.data_dir) if self.data_dir else default_data_home() / digest
+
+    def require_separate_data(self) -> None:
+        folder = self.data_folder()
+        if any(folder.resolve().is_relative_to(root.resolve()) for root in self.roots):
+            raise UserError(
+                f"the data folder {folder} is inside the agent's root, which is never written to; "
+                "choose another with --data-dir"
+            )
+
+
+PATH_SETTINGS = ("state_root", "openhands_root", "data_dir", "tokens_file")
+
+
+def variable_for(name: str) -> str:
+    return f"AB_EXPORTER_{name.upper()}"
+
+
+def default_data_home() -> Path:
+    state_home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return Path(state_home, "ab-exporter")

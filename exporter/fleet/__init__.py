@@ -1,0 +1,1 @@
+"""A fleet's summaries, read back from the Prometheus that scrapes it."""

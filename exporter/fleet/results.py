@@ -1,0 +1,139 @@
+"""A whole fleet's results: its replicas' tallies added up, and then analysed like any other."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from exporter.analysis.evidence import ArmSums, Design
+from exporter.analysis.periods import aligned, day_of
+from exporter.analysis.summary import Tally, Totals, tallies
+from exporter.config.folder import Declared
+from exporter.core.snapshot import Snapshot
+from exporter.fleet.replicas import Reports
+from exporter.report.document import ExperimentResult, FleetResult, experiment_result
+
+_RECENT_SECONDS = 600
+
+Key = TypeVar("Key")
+
+
+def fleet_results(reports: Reports, declared: Declared) -> list[ExperimentResult]:
+    """An experiment that is not in `declared` is taken as the latest replica seen defines it."""
+    plan, _ = declared.plan.numbered(())
+    ours = {t.name: t for t in tallies(Snapshot(plan, epoch=plan.epoch), declared.experiments)}
+    found: dict[tuple[str, str], list[Tally]] = {("", name): [] for name in ours}
+    latest = max(replica.seen for replica in reports.tallies)
+    for replica, scrape in reports.tallies.items():
+        for tally in scrape:
+            if _is_used(tally) or replica.seen > latest - _RECENT_SECONDS:
+                found.setdefault((tally.agent, tally.name), []).append(tally)
+    # Until an experiment has sessions, it is listed once, with no agent.
+    with_agent = {name for agent, name in found if agent}
+    results = []
+    for (agent, name), parts in sorted(found.items()):
+        is_placeholder = not agent and name in with_agent and not any(map(_is_used, parts))
+        if not (is_placeholder or name in plan.retired):
+            model = ours.get(name) or parts[0]
+            whole = _added(agent, model, parts)
+            result = experiment_result(whole, declared.experiments.get(name))
+            result.fleet = FleetResult(
+                len(parts), [*_gaps(reports, whole), *_misfits(model, parts)]
+            )
+            results.append(result)
+    return results
+
+
+def _is_used(tally: Tally) -> bool:
+    return bool(tally.skipped or _variants_used(tally))
+
+
+def _variants_used(tally: Tally) -> list[str]:
+    return [
+        k for k, arm in tally.sums.items() if arm.sessions or tally.totals[k].counts["sessions"]
+    ]
+
+
+def _fits(part: Tally, design: Design) -> bool:
+    """True if a replica summed the very sessions that it would have under this window."""
+    theirs, ours = part.design.days, design.days
+    return theirs == ours or (
+        theirs.start <= ours.start
+        and ours.stop <= theirs.stop
+        and all(
+            first in ours and first + days - 1 in ours
+            for arm in part.sums.values()
+            for first, days in arm.assigned
+        )
+    )
+
+
+def _added(agent: str, model: Tally, parts: Sequence[Tally]) -> Tally:
+    """`model` says how the experiment is defined."""
+    design = model.design
+    fitting = [part for part in parts if _fits(part, design)]
+    periods = {period for part in fitting for arm in part.sums.values() for period in arm.assigned}
+    alike = {
+        name: [part for part in parts if part.rules.get(name) == fingerprint]
+        for name, fingerprint in model.rules.items()
+    }
+
+    def totals(key: str) -> Totals:
+        def of(some: Iterable[Tally]) -> list[Totals]:
+            return [part.totals[key] for part in some if key in part.totals]
+
+        custom = {name: sum(t.custom.get(name, 0) for t in of(alike[name])) for name in alike}
+        label = model.totals.get(key, Totals()).label
+        return Totals(_sum(t.counts for t in of(parts)), custom, label)
+
+    def sums(key: str) -> ArmSums:
+        arms = [(part.rules, part.sums[key]) for part in fitting if key in part.sums]
+        custom = {
+            name: _sum(arm.custom[name] for rules, arm in arms if rules.get(name) == fingerprint)
+            for name, fingerprint in model.rules.items()
+        }
+        assigned = _sum(aligned(arm.assigned, periods) for _, arm in arms)
+        return ArmSums(_sum(arm.moments for _, arm in arms), custom, assigned)
+
+    keys = dict.fromkeys((*model.sums, *sorted(k for part in parts for k in _variants_used(part))))
+    return Tally(
+        agent,
+        model.name,
+        design,
+        model.rules,
+        skipped=sum(part.skipped for part in parts),
+        totals={key: totals(key) for key in keys},
+        sums={key: sums(key) for key in keys},
+    )
+
+
+def _sum(parts: Iterable[Mapping[Key, int]]) -> Counter[Key]:
+    total = Counter[Key]()
+    for part in parts:
+        total.update(part)
+    return total
+
+
+def _gaps(reports: Reports, whole: Tally) -> Iterator[str]:
+    if count := len(reports.unreadable):
+        first = reports.unreadable[0]
+        yield f"Left out: {first}." + (f" Nor can {count - 1:,} more." if count > 1 else "")
+    starts = (first for arm in whole.sums.values() for first, _ in arm.assigned)
+    if (oldest := reports.forgotten_before) and any(day < day_of(oldest) for day in starts):
+        yield (
+            f"Prometheus holds nothing before {oldest}, so a replica that stopped earlier is left "
+            "out. Give Prometheus a retention longer than the experiment."
+        )
+
+
+def _misfits(model: Tally, parts: Sequence[Tally]) -> Iterator[str]:
+    if others := sum(not _fits(part, model.design) for part in parts):
+        yield (
+            f"The analysis leaves out {others} of {len(parts)} replicas, which last reported under "
+            "another `since` or `until`. Give the running ones the same config."
+        )
+    for name, fingerprint in model.rules.items():
+        if others := sum(part.rules.get(name) != fingerprint for part in parts):
+            yield (
+                f"The metric {name} leaves out {others} of {len(parts)} replicas, which last "
+                "reported under another rule or none. Give the running ones the same config."
+            )

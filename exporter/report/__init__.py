@@ -1,0 +1,1 @@
+"""The results as JSON, text and CSV, and their wording."""

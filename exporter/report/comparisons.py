@@ -1,0 +1,119 @@
+"""The JSON of an experiment's analysis, with the words that every view of it shows."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Literal
+
+from msgspec import Struct
+
+from exporter.analysis.evidence import ArmSums, Design
+from exporter.analysis.measures import Measure, Unit
+from exporter.analysis.verdicts import Comparison, Findings, Reason, Verdict, analyse, mean
+from exporter.report.numbers import NOTHING, amount, lift_text, priced
+from exporter.report.wording import conclusion, why_and_remedy
+
+
+class MetricInfo(Struct, rename="camel"):
+    key: str
+    title: str
+    unit: Unit
+    better: Literal["lower"] | None
+
+
+class AnalysedArm(Struct, rename="camel"):
+    variant: str
+    sessions: int
+    declared_share: float | None
+    observed_share: float | None
+    means: dict[str, float | None]
+    mean_texts: dict[str, str]
+
+
+class SampleRatio(Struct, rename="camel"):
+    mismatch: bool
+    steady_since: date | None  # set when the shares moved: what to put in `since`
+
+
+class ComparisonText(Struct, rename="camel"):
+    difference: str
+    interval: str
+    lift: str
+
+
+class ComparisonResult(Struct, rename="camel"):
+    variant: str
+    metric: str
+    difference: float | None
+    interval: tuple[float, float] | None
+    lift: float | None
+    verdict: Verdict
+    text: ComparisonText
+    reason: Reason | None = None
+    explanation: str | None = None
+    remedy: str | None = None
+
+
+class Analysis(Struct, rename="camel"):
+    conclusion: str
+    control: str | None
+    alpha: float
+    since: date | None
+    until: date | None
+    sample_ratio: SampleRatio
+    metrics: list[MetricInfo]
+    arms: list[AnalysedArm]
+    comparisons: list[ComparisonResult]
+
+
+def analysis_result(
+    design: Design, sums: Mapping[str, ArmSums], names: Mapping[str, str]
+) -> Analysis:
+    findings = analyse(design, sums)
+    arms = {key: _arm(key, sums, design, findings.measures) for key in sums}
+    means = arms[findings.control].means if findings.control is not None else {}
+    comparisons = [_comparison(c, means[c.measure.key], findings) for c in findings.comparisons]
+    lifts = {(c.variant, c.metric): c.text.lift for c in comparisons if c.lift is not None}
+    return Analysis(
+        conclusion=conclusion(findings, names, lifts),
+        control=findings.control,
+        alpha=design.alpha,
+        since=design.since,
+        until=design.until,
+        sample_ratio=SampleRatio(findings.mismatch, findings.steady_since),
+        metrics=[MetricInfo(m.key, m.title, m.unit, m.better) for m in findings.measures],
+        arms=list(arms.values()),
+        comparisons=comparisons,
+    )
+
+
+def _arm(
+    key: str, sums: Mapping[str, ArmSums], design: Design, measures: list[Measure]
+) -> AnalysedArm:
+    arm, everyone = sums[key], sum(arm.sessions for arm in sums.values())
+    declared = None if design.shares is None else design.shares.get(key, 0)
+    observed = arm.sessions / everyone if everyone else None
+    result = AnalysedArm(key, arm.sessions, declared, observed, {}, {})
+    for measure in measures:
+        result.means[measure.key] = value = mean(arm, measure)
+        text = amount(value, measure.unit)
+        result.mean_texts[measure.key] = (
+            priced(text, arm.moments) if measure.unit == "usd" else text
+        )
+    return result
+
+
+def _comparison(found: Comparison, base: float | None, findings: Findings) -> ComparisonResult:
+    def change(value: float | None) -> str:
+        return amount(value, found.measure.unit, is_change=True)
+
+    difference, interval = found.difference, found.interval
+    lift = difference / abs(base) if base and difference is not None else None
+    bounds = " to ".join(map(change, interval)) if interval else NOTHING
+    text = ComparisonText(change(difference), bounds, lift_text(lift))
+    result = ComparisonResult(
+        found.variant, found.measure.key, difference, interval, lift, found.verdict, text
+    )
+    if found.reason:
+        result.reason = found.reason
+        result.explanation, result.remedy = why_and_remedy(found.reason, findings)
+    return result

@@ -1,0 +1,138 @@
+"""The JSON of the results."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType, structs
+
+from exporter.analysis.summary import Tally, tallies
+from exporter.config.experiment import Experiment, Plugin, Variant
+from exporter.core.bridge import session_metrics
+from exporter.core.facts import SessionKey
+from exporter.core.fold import Membership, Session
+from exporter.core.metrics import TOOL_ERROR, Metrics, present
+from exporter.core.plan import Plan
+from exporter.core.snapshot import Snapshot
+from exporter.report.comparisons import Analysis, analysis_result
+from exporter.report.numbers import cost_text
+
+
+class VariantResult(Struct, rename="camel"):
+    key: str
+    label: str | None
+    description: str | None
+    sessions: int
+    metrics: Metrics
+    cost_text: str
+    tool_errors_by_tool: dict[str, int]
+    instructions: str | UnsetType | None = UNSET
+    plugins: list[Plugin] | UnsetType = UNSET
+    model: str | UnsetType | None = UNSET
+
+
+class FleetResult(Struct, rename="camel"):
+    replicas: int  # those that have the experiment
+    notes: list[str]  # what the analysis had to leave out
+
+
+class ExperimentResult(Struct, rename="camel"):
+    name: str
+    agent: str | None
+    skipped: int
+    variants: list[VariantResult]
+    analysis: Analysis
+    fleet: FleetResult | None = None
+
+
+class SessionArm(Struct, rename="camel"):
+    experiment: str
+    variant: str | None
+    metrics: Metrics | None
+
+
+class SessionResult(Struct, rename="camel"):
+    session_id: str
+    agent: str | None
+    channel_id: str | None
+    started_at: datetime
+    abs: list[SessionArm]
+
+
+class Scope(Struct):
+    kind: Literal["replica", "fleet"]
+    problem: str | None = None  # why a fleet that was asked for is not shown
+
+
+class Results(Struct, rename="camel"):
+    experiments: list[ExperimentResult]
+    scope: Scope
+    sessions: list[SessionResult]
+
+
+def experiment_results(
+    snapshot: Snapshot, experiments: Mapping[str, Experiment]
+) -> list[ExperimentResult]:
+    return [
+        experiment_result(tally, experiments.get(tally.name))
+        for tally in tallies(snapshot, experiments)
+    ]
+
+
+def experiment_result(tally: Tally, declared: Experiment | None) -> ExperimentResult:
+    variants = []
+    for key, totals in tally.totals.items():
+        variant = _declared(declared, key)
+        errors = {
+            name.removeprefix(TOOL_ERROR): count
+            for name, count in totals.counts.items()
+            if name.startswith(TOOL_ERROR) and count
+        }
+        result = VariantResult(
+            key=key,
+            label=variant.label or totals.label,
+            description=variant.description,
+            sessions=totals.counts.get("sessions", 0),
+            metrics=present(totals.counts, totals.custom),
+            cost_text=cost_text(totals.counts),
+            tool_errors_by_tool=dict(sorted(errors.items(), key=lambda e: (-e[1], e[0]))),
+        )
+        variants.append(result)
+    names = {variant.key: variant.label or variant.key for variant in variants}
+    analysis = analysis_result(tally.design, tally.sums, names)
+    return ExperimentResult(tally.name, tally.agent or None, tally.skipped, variants, analysis)
+
+
+def revealed(
+    results: Iterable[ExperimentResult], experiments: Mapping[str, Experiment]
+) -> list[ExperimentResult]:
+    """Copies that say what each variant changes in the agent. Not for anonymous callers."""
+
+    def reveal(name: str, result: VariantResult) -> VariantResult:
+        variant = _declared(experiments.get(name), result.key)
+        return structs.replace(
+            result, instructions=variant.instructions, plugins=variant.plugins, model=variant.model
+        )
+
+    return [structs.replace(e, variants=[reveal(e.name, v) for v in e.variants]) for e in results]
+
+
+def _declared(experiment: Experiment | None, key: str) -> Variant:
+    return (experiment and experiment.variants.get(key)) or Variant()
+
+
+def session_result(key: SessionKey, session: Session, plan: Plan) -> SessionResult:
+    whole: Metrics | None = None  # what most arms have, so it is worked out once
+
+    def metrics(name: str, member: Membership) -> Metrics | None:
+        nonlocal whole
+        if member.variant is None:
+            return None
+        if member.base or name in plan.rules_of:
+            return session_metrics(session, name, member, plan)
+        whole = whole or session_metrics(session, name, member, plan)
+        return whole
+
+    arms = [SessionArm(n, m.variant, metrics(n, m)) for n, m in session.arms.items() if m.counted]
+    started = datetime.fromtimestamp(session.started, UTC)
+    return SessionResult(key.id, key.agent or None, session.channel, started, arms)

@@ -1,0 +1,91 @@
+"""What a written report says, as headings, sentences and tables, whatever its markup."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from exporter.report.comparisons import AnalysedArm, ComparisonResult
+from exporter.report.document import ExperimentResult, VariantResult
+from exporter.report.numbers import amount
+
+
+class Heading(NamedTuple):
+    text: str
+
+
+class Sentence(NamedTuple):
+    text: str
+
+
+class Table(NamedTuple):
+    rows: list[list[str]]  # the first is the header
+    numeric: range  # the columns that are aligned right
+
+
+Block = Heading | Sentence | Table
+
+
+def blocks(experiments: Sequence[ExperimentResult]) -> Iterator[Block]:
+    if not experiments:
+        yield Sentence("No session is in an experiment yet.")
+    for experiment in experiments:
+        analysis = experiment.analysis
+        yield Heading(" / ".join(filter(None, (experiment.agent, experiment.name))))
+        yield Sentence(analysis.conclusion)
+        yield from map(Sentence, experiment.fleet.notes if experiment.fleet else ())
+        if experiment.variants:
+            yield _arms(experiment)
+        yield Sentence(_scope(experiment))
+        arms = {arm.variant: arm for arm in analysis.arms}
+        for key, arm in arms.items():
+            if own := [c for c in analysis.comparisons if c.variant == key]:
+                yield from _comparisons(experiment, arms[analysis.control or ""], arm, own)
+
+
+def _arms(experiment: ExperimentResult) -> Table:
+    def row(variant: VariantResult, arm: AnalysedArm) -> list[str]:
+        metrics, shares = variant.metrics, (arm.observed_share, arm.declared_share)
+        failed = metrics.turn_failures - metrics.turn_cancellations  # as in the failure rate
+        counts = metrics.turns, failed, metrics.tool_calls, metrics.tool_errors
+        return [
+            f"{variant.key} ({variant.label})" if variant.label else variant.key,
+            f"{variant.sessions:,}",
+            *(amount(share, "share") for share in shares),
+            *(f"{count:,}" for count in counts),
+            variant.cost_text,
+        ]
+
+    header = ["Variant", "Sessions", "Share", "Declared", "Turns", "Failed", "Tool calls"]
+    rows = map(row, experiment.variants, experiment.analysis.arms)
+    return Table([[*header, "Tool errors", "Cost"], *rows], range(1, 9))
+
+
+def _scope(experiment: ExperimentResult) -> str:
+    analysis = experiment.analysis
+    scope = f"Sessions analysed: {sum(arm.sessions for arm in analysis.arms):,}"
+    scope += f" since {analysis.since}" if analysis.since else ""
+    scope += f" until {analysis.until}" if analysis.until else ""
+    scope += f". Skipped: {experiment.skipped:,}."
+    scope += f" Replicas: {experiment.fleet.replicas:,}." if experiment.fleet else ""
+    if analysis.since or analysis.until:
+        scope += " Shares are of the sessions analysed, and totals of all."
+    return f"{scope} Chance of any false verdict: at most {analysis.alpha * 100:g}%."
+
+
+def _comparisons(
+    experiment: ExperimentResult,
+    control: AnalysedArm,
+    arm: AnalysedArm,
+    comparisons: list[ComparisonResult],
+) -> Iterator[Block]:
+    titles = {metric.key: metric.title for metric in experiment.analysis.metrics}
+    rows = [["Metric", control.variant, arm.variant, "Difference", "Interval", "Lift", "Verdict"]]
+    notes: dict[str, int] = {}
+    for c in comparisons:
+        verdict: str = c.verdict
+        if c.reason:
+            verdict += f" ({notes.setdefault(f'{c.explanation} {c.remedy}', len(notes) + 1)})"
+        means = control.mean_texts[c.metric], arm.mean_texts[c.metric]
+        change = c.text.difference, c.text.interval, c.text.lift
+        rows.append([titles[c.metric], *means, *change, verdict])
+    yield Table(rows, range(1, 6))
+    yield from (Sentence(f"({number}) {note}") for note, number in notes.items())

@@ -1,1 +1,0 @@
-"""The results, as `/v1/abs` and `report` give them."""

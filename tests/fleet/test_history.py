@@ -1,0 +1,167 @@
+"""Weeks in the life of a fleet: its scrapes are dated, and loaded into a real Prometheus."""
+
+import shutil
+import subprocess
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pytest
+
+from exporter.errors import UserError
+from exporter.fleet import replicas
+from exporter.fleet.scrape import read_replica
+from tests.fleet.fleets import EXPERIMENT, SESSIONS, Fleet, assert_same, experiments
+from tests.support.process import eventually, fetch, free_port, require
+from tests.support.rig import Rig
+
+DAY = 86_400
+
+
+class Past(Fleet):
+    def __init__(self, base, cleanup):
+        super().__init__(base, lambda folder: cleanup.enter_context(closing(Rig(folder))))
+        self._base, self._cleanup = base, cleanup
+        self._now = int(time.time()) - 60
+        self.lines = []
+
+    def run(self, *parts, days_ago=0, labels='job="agent"', **settings):
+        """Starts or restarts these replicas, and keeps a scrape of each."""
+        for part in parts:
+            rig = self.parts[part]
+            self._now += 1
+            rig.now = self._now - days_ago * DAY
+            for line in rig.start(**settings).text.splitlines():
+                if line.startswith(("agent_ab_", "ab_exporter_heartbeat")):
+                    self.lines.append(f"{line.replace('{', '{' + labels + ',', 1)} {rig.now}\n")
+
+    def lose_ledger(self, part):
+        self.parts[part].close()
+        shutil.rmtree(self.parts[part].data)
+        self.parts[part].data.mkdir()
+
+    def serve(self):
+        """The URL of a Prometheus that holds the scrapes."""
+        scrapes, data = self._base / "scrapes", self._base / "blocks"
+        scrapes.write_text("".join(self.lines) + "# EOF\n")
+        load = [require("promtool"), "tsdb", "create-blocks-from", "openmetrics", scrapes, data]
+        subprocess.run(load, check=True, capture_output=True)
+        address = f"127.0.0.1:{free_port()}"
+        flags = {
+            "config.file": "/dev/null",
+            "storage.tsdb.path": data,
+            "storage.tsdb.retention.time": "1y",
+            "web.listen-address": address,
+        }
+        command = [require("prometheus"), *(f"--{name}={value}" for name, value in flags.items())]
+        server = self._cleanup.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+        self._cleanup.callback(server.kill)
+        eventually(lambda: fetch(f"http://{address}/-/ready")[0] == 200)
+        return f"http://{address}"
+
+    def report(self):
+        return experiments("--prometheus", self.serve())
+
+
+@pytest.fixture
+def past(tmp_path, cleanup):
+    return Past(tmp_path, cleanup)
+
+
+def analysed(experiment):
+    return sum(arm["sessions"] for arm in experiment["analysis"]["arms"])
+
+
+def test_a_replica_gone_for_weeks_counts_and_a_rebuilt_one_counts_once(past):
+    past.run(0, 1, 2, days_ago=60)
+    past.lose_ledger(1)
+    past.write(1000, 1, day=91)
+    past.run(1, 2)
+    url, expected = past.serve(), past.expected()
+    found = experiments("--prometheus", url)
+    assert_same(found, expected)
+    assert_same(experiments("--prometheus", url, "--config", past.whole.config), expected)
+    assert found[0]["fleet"] == {"replicas": 3, "notes": []}
+
+
+def test_what_retention_may_have_lost_is_noted(past):
+    past.run(0, 1, 2, days_ago=60)
+    past.lines.clear()
+    past.run(1, 2)
+    (note,) = past.report()[0]["fleet"]["notes"]
+    assert f"holds nothing before {datetime.fromtimestamp(past.parts[1].now, UTC):%F}" in note
+
+
+def test_excluding_history_changes_the_totals_but_not_the_analysis(past):
+    past.run(0, 1, 2)
+    past.run(0, history="exclude")
+    found = past.report()[0]
+    assert_same(found["analysis"], past.expected()[0]["analysis"])
+    assert sum(variant["sessions"] for variant in found["variants"]) == SESSIONS * 2 / 3
+
+
+def test_nothing_is_left_of_a_former_window_rule_label_or_split(past):
+    past.run(0, 1, 2)
+    past.declare(
+        "{variants: {a: {}, b: {label: B}}, since: 2026-03-11, metrics: [custom.score], "
+        "derive: {score: {event: scored}}}"
+    )
+    past.lose_ledger(0)  # so its revision of the rule is 1, and the others' is 2
+    past.run(0, 1, 2)
+    assert_same(past.report(), past.expected())
+
+
+def test_a_stopped_replica_counts_where_its_window_and_rule_still_fit(past):
+    past.run(0)
+    past.declare(EXPERIMENT.replace("data.score", "index") + "until: 2026-05-01")
+    past.run(1, 2)
+    found = past.report()[0]
+    (note,) = found["fleet"]["notes"]
+    assert "score leaves out 1 of 3 replicas" in note
+    assert found["analysis"]["arms"][0]["means"]["custom.score"] > 3
+    assert analysed(found) == analysed(past.expected()[0])
+
+
+def test_a_stopped_replica_with_sessions_outside_a_new_window_is_left_out(past):
+    past.run(0)
+    past.declare(EXPERIMENT + "since: 2026-03-20")
+    past.run(1, 2)
+    found = past.report()[0]
+    assert "analysis leaves out 1 of 3 replicas" in found["fleet"]["notes"][0]
+    running = (rig.scrape()("analysis_sessions", experiment="exp") for rig in past.parts[1:])
+    assert analysed(found) == sum(running)
+
+
+def test_a_ramp_is_noticed_across_replicas(past):
+    for number in range(90):
+        log = past.parts[number % 3].log(
+            f"late_{number}", agent="bot", start=datetime(2026, 6, 4, tzinfo=UTC)
+        )
+        log.start({"exp": "b"})
+    past.run(0, 1, 2)
+    ratio = past.report()[0]["analysis"]["sampleRatio"]
+    assert ratio == {"mismatch": True, "steadySince": "2026-06-05"}
+
+
+def test_labels_pick_a_fleet_and_a_replica_with_series_missing_is_noted(past):
+    past.run(0, labels='job="old"')
+    past.lines = [line for line in past.lines if "analysis_moment" not in line]
+    past.run(1, labels='job="staging"')
+    past.run(2)
+    url = past.serve()
+    found = experiments("--prometheus", url)[0]["fleet"]
+    assert (found["replicas"], "series are missing" in found["notes"][0]) == (2, True)
+    picked = experiments("--prometheus", f"{url}#job=agent")[0]
+    assert (picked["fleet"], analysed(picked)) == ({"replicas": 1, "notes": []}, SESSIONS / 3)
+    with pytest.raises(UserError, match="series are missing"):
+        replicas.Replicas(f"{url}#job=old").reports(30)
+
+
+def test_a_server_reads_a_stopped_replica_once_and_still_counts_it(past, monkeypatch):
+    past.run(0, days_ago=30)
+    past.run(1)
+    read = []
+    monkeypatch.setattr(replicas, "read_replica", lambda *a: read.append(a) or read_replica(*a))
+    kept = replicas.Replicas(past.serve(), lambda: 0)
+    assert kept.reports(30) == kept.reports(30)
+    assert len(read) == 2
