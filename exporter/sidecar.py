@@ -1,20 +1,27 @@
 """Wires it all together, and keeps it running."""
 
 import os
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from copy import copy
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from exporter.config.loader import Config, ConfigLoader
 from exporter.core.problems import Failed, type_and_place
+from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
 from exporter.ledger.database import Damaged, Unavailable, exclusive, set_aside
 from exporter.ledger.schema import FILE
+from exporter.outputs.callbacks import Callbacks
+from exporter.outputs.families import Family
+from exporter.outputs.published import Health, Published
+from exporter.outputs.self_metrics import all_families
 from exporter.pipeline.loop import Every, Loop
 from exporter.pipeline.stores import Stores
-from exporter.status import Status, log
+from exporter.problem_log import Clock, ProblemLog, log
 from exporter.web.access import Access
 from exporter.web.app import make_app
 from exporter.web.context import Context
@@ -28,125 +35,160 @@ _LAST_EXPORT_SECONDS = 2
 
 
 class Sidecar:
-    def __init__(
-        self, loader: ConfigLoader, status: Status, on_listening: Callable[[str], None]
-    ) -> None:
+    """Its fields are written by the main thread. Other threads call `published`."""
+
+    def __init__(self, loader: ConfigLoader, clock: Clock = time.time) -> None:
+        self.config = Config()
+        self.health = Health(started=clock(), heartbeat=clock())
         self._loader = loader
-        self._status = status
-        self._on_listening = on_listening
-        self._is_listening = False
-        self._inbox: SimpleQueue[list[str]] = SimpleQueue()
-        self._is_stopping = False
-        self._is_configured = False
-        self._is_time_to_reload = Every(0.5)
-        self._otlp: Otlp | None = None
+        self._clock = clock
+        self._problems = ProblemLog(clock)
+        self._snapshot: Snapshot | None = None
         self._stores: Stores | None = None
-        self._web = Context(status, Access(status), lambda: self._stores)
+        self._inbox: SimpleQueue[list[str]] = SimpleQueue()
+        self._is_configured = self._is_listening = self._is_stopping = False
+        self._is_time_to_reload = Every(0.5)
+        self._scraped = threading.Event()
+        self._otlp: Otlp | None = None
+        self._callbacks = Callbacks(self._problems, clock)
+        self._access = Access(lambda: self.config.settings, self._problems)
+        context = Context(
+            access=self._access,
+            problems=self._problems,
+            clock=clock,
+            config=lambda: self.config,
+            published=self.published,
+            scrape=self._scrape,
+            open_stores=lambda: self._stores,
+        )
+        self.app = make_app(context)
+
+    def published(self) -> Published:
+        health, problems = copy(self.health), self._problems.counts()
+        return Published(self._clock(), self.config, self._snapshot, health, problems)
 
     def stop(self) -> None:
         """Safe in a signal handler."""
         self._is_stopping = True
         self._inbox.put([])
 
-    def run(self) -> None:
-        status = self._status
+    def run(self, on_listening: Callable[[str], None]) -> None:
         while not self._is_stopping:
             try:
-                self._start_outputs()
-                self._fold()
+                self._start_outputs(on_listening)
+                self._count()
             except Unavailable as error:
                 self._pause(Failed.ledger, f"{error}; trying again")
             except Exception as error:
-                if not status.config.settings.stay_up:
+                if not self.config.settings.stay_up:
                     raise
                 why = str(error) if isinstance(error, UserError) else type_and_place(error)
                 self._pause(Failed.fatal, f"{why}; trying again")
         self._finish_outputs()
 
-    def _start_outputs(self) -> None:
-        status = self._status
+    def configure(self) -> None:
+        try:
+            self.config = _servable(self._loader.load())
+            self._access.load_tokens()
+        except UserError:
+            self.config, self.health.is_config_valid = Config(self._loader.best_settings()), False
+            raise
+        self._is_configured = self.health.is_config_valid = True
+
+    def open(self, stack: ExitStack) -> Loop:
+        """Opens the data folder, until `stack` is closed."""
+        loop = Loop(
+            stack,
+            config=lambda: self.config,
+            clock=self._clock,
+            health=self.health,
+            problems=self._problems,
+            callbacks=self._callbacks,
+            publish=self._publish,
+            inbox=self._inbox,
+        )
+        self._stores = loop.stores
+        stack.callback(setattr, self, "_stores", None)
+        return loop
+
+    def _publish(self, snapshot: Snapshot | None) -> None:
+        self._snapshot = snapshot
+
+    def _families(self) -> list[Family]:
+        return all_families(self.published()) + (self._otlp.families() if self._otlp else [])
+
+    def _scrape(self) -> list[Family]:
+        self._scraped.set()
+        return self._families()
+
+    def _start_outputs(self, on_listening: Callable[[str], None]) -> None:
         try:
             if self._is_configured:
                 self._reload()
             else:
-                self._configure()
+                self.configure()
         finally:  # with --stay-up, it is through the scrape that an error gets noticed
-            if not self._is_listening and (self._is_configured or status.config.settings.stay_up):
-                url = serve_in_background(make_app(self._web), *status.config.settings.address)
+            if not self._is_listening and (self._is_configured or self.config.settings.stay_up):
+                url = serve_in_background(self.app, *self.config.settings.address)
                 self._is_listening = True
                 log.info("listening on %s", url)
-                self._on_listening(url)
+                on_listening(url)
         if self._otlp is None and _is_otlp_wanted():
             from exporter.outputs.otlp import Otlp  # 100 ms and 25 MB that others need not pay
 
-            self._otlp = Otlp(status)
+            self._otlp = Otlp(self._families, self._problems, self._clock)
 
-    def _configure(self) -> None:
-        status = self._status
-        try:
-            status.config = _servable(self._loader.load())
-            self._web.access.load_tokens()
-        except UserError:
-            status.config, status.is_config_valid = Config(self._loader.best_settings()), False
-            raise
-        self._is_configured = status.is_config_valid = True
-
-    def _fold(self) -> None:
+    def _count(self) -> None:
         """Runs on one opening of the ledger, until we stop or the settings change."""
-        status, settings = self._status, self._status.config.settings
-        path = settings.data_folder() / FILE
-        with exclusive(path.parent):
+        settings = self.config.settings
+        with exclusive(folder := settings.data_folder()):
             try:
                 with ExitStack() as stack:
-                    loop = Loop(stack, path, status, self._inbox)
-                    self._stores = loop.stores
-                    stack.callback(setattr, self, "_stores", None)
+                    loop = self.open(stack)
                     loop.start(lambda: self._is_stopping)
-                    status.error = None
-                    while not self._is_stopping and status.config.settings == settings:
+                    self.health.error = None
+                    while not self._is_stopping and self.config.settings == settings:
                         loop.step(loop.wait())
-                        if self._is_time_to_reload(status.clock()) and self._reload():
+                        if self._is_time_to_reload(self._clock()) and self._reload():
                             loop.adopt_config()
                     loop.drain()
             except Damaged as damage:
-                status.snapshot, status.is_ready = None, False
-                kept = set_aside(path)
-                status.report(Failed.ledger, str(damage))
+                self._snapshot, self.health.is_ready = None, False
+                kept = set_aside(folder / FILE)
+                self._problems.report(Failed.ledger, str(damage))
                 log.error("moved the damaged ledger to %s, and will rebuild it from the logs", kept)
 
     def _reload(self) -> bool:
         """True when a new config has taken effect."""
-        status = self._status
         if not self._loader.has_changed():
             return False
         try:
             config = _servable(self._loader.load())
         except UserError as error:
-            status.is_config_valid = False
-            status.report(Failed.config, str(error), always=True)
+            self.health.is_config_valid = False
+            self._problems.report(Failed.config, str(error), always=True)
             return False
-        if config.settings.listen != status.config.settings.listen:
+        if config.settings.listen != self.config.settings.listen:
             log.warning("the new `listen` address takes effect at the next start")
-        status.config, status.is_config_valid = config, True
+        self.config, self.health.is_config_valid = config, True
         log.info("reloaded the config: %d experiments", len(config.declared.experiments))
         return True
 
     def _pause(self, kind: Failed, why: str) -> None:
-        status = self._status
-        status.report(kind, why, always=why != status.error)
-        status.error, status.is_ready, status.heartbeat = why, False, status.clock()
+        health = self.health
+        self._problems.report(kind, why, always=why != health.error)
+        health.error, health.is_ready, health.heartbeat = why, False, self._clock()
         self._inbox = SimpleQueue()
         with suppress(Empty):
             self._inbox.get(timeout=0 if self._is_stopping else _RETRY_SECONDS)
 
     def _finish_outputs(self) -> None:
-        status = self._status
-        status.scraped.clear()
+        self._scraped.clear()
         if self._otlp:
             self._otlp.close(_LAST_EXPORT_SECONDS)
-        if status.snapshot and (seconds := status.config.settings.linger_seconds):
+        if self._snapshot and (seconds := self.config.settings.linger_seconds):
             log.info("waiting up to %g s for a last scrape", seconds)
-            if status.scraped.wait(seconds):
+            if self._scraped.wait(seconds):
                 time.sleep(0.5)  # so that the answer is sent before the process ends
 
 

@@ -25,7 +25,7 @@ class Totals(Struct, frozen=True):
     label: str | None = None
 
 
-class Tally(Struct, frozen=True):
+class Summary(Struct, frozen=True):
     agent: str
     name: str
     design: Design
@@ -50,12 +50,12 @@ def design_of(experiment: Experiment | None) -> Design:
     )
 
 
-def tallies(snapshot: Snapshot, experiments: Mapping[str, Experiment]) -> Iterator[Tally]:
+def summaries(snapshot: Snapshot, experiments: Mapping[str, Experiment]) -> Iterator[Summary]:
     for (agent, name), found in snapshot.experiments().items():
         design, rules = design_of(experiments.get(name)), snapshot.rules_of(name)
         arms = {key: arm for key, arm in found.items() if key is not None}
         labels, oldest = snapshot.plan.declared.get(name, {}), _oldest_day(arms.values())
-        yield Tally(
+        yield Summary(
             agent,
             name,
             design,

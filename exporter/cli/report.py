@@ -13,10 +13,10 @@ from exporter.errors import UserError
 from exporter.text import printable
 
 if TYPE_CHECKING:
+    from exporter.config.loader import Config
     from exporter.core.facts import SessionKey
     from exporter.core.fold import Session
     from exporter.report.document import Results
-    from exporter.status import Status
 
 _FLEET_SECONDS = 120
 
@@ -48,41 +48,38 @@ _FLEET_SECONDS = 120
 )
 def report(config: Path | None, form: str | None, sessions: bool, **flags: Any) -> None:
     """Compare each variant with its control, from the logs or from a fleet's Prometheus."""
-    from exporter.status import Status
-
-    status = Status()
-    status.config = loader_for(config, flags).load()
+    loaded = loader_for(config, flags).load()
     wants_logs = sessions or _is_typed("state_root") or _is_typed("openhands_root")
     if wants_logs and _is_typed("prometheus"):
         raise UserError(
             "--prometheus reads a fleet's sums and no logs, so it goes with neither --sessions "
             "nor a root; leave one out"
         )
-    if (url := status.config.settings.prometheus) and not wants_logs:
-        _print(_from_fleet(url, status), form)
+    if (url := loaded.settings.prometheus) and not wants_logs:
+        _print(_from_fleet(url, loaded), form)
         return
-    status.config.settings.require_root()
+    loaded.settings.require_root()
     if sessions:
-        _stream_sessions(status, form)
+        _stream_sessions(loaded, form)
     else:
-        _print(_from_logs(status, with_sessions=form == "json"), form)
+        _print(_from_logs(loaded, with_sessions=form == "json"), form)
 
 
 def _is_typed(name: str) -> bool:
     return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
-def _from_fleet(url: str, status: "Status") -> "Results":
+def _from_fleet(url: str, config: "Config") -> "Results":
     from exporter.fleet.replicas import Replicas
     from exporter.fleet.results import fleet_results
     from exporter.report.document import Results, Scope, revealed
 
-    declared = status.config.declared
+    declared = config.declared
     experiments = fleet_results(Replicas(url).reports(_FLEET_SECONDS), declared)
     return Results(revealed(experiments, declared.experiments), Scope("fleet"), [])
 
 
-def _from_logs(status: "Status", with_sessions: bool) -> "Results":
+def _from_logs(config: "Config", with_sessions: bool) -> "Results":
     import heapq
 
     from exporter.pipeline.once import fold_once
@@ -97,11 +94,11 @@ def _from_logs(status: "Status", with_sessions: bool) -> "Results":
     newest: list[tuple[float, SessionKey, Session]] = []
 
     def keep(key: "SessionKey", session: "Session") -> None:
-        has_room = len(newest) < status.config.settings.max_sessions
+        has_room = len(newest) < config.settings.max_sessions
         (heapq.heappush if has_room else heapq.heappushpop)(newest, (session.started, key, session))
 
-    snapshot = fold_once(status, keep if with_sessions else None)
-    declared = status.config.declared.experiments
+    snapshot = fold_once(config, keep if with_sessions else None)
+    declared = config.declared.experiments
     return Results(
         revealed(experiment_results(snapshot, declared), declared),
         Scope("replica"),
@@ -133,7 +130,7 @@ def _print(results: "Results", form: str | None) -> None:
         click.echo(markdown(content) if form == "markdown" else terminal(content, width))
 
 
-def _stream_sessions(status: "Status", form: str | None) -> None:
+def _stream_sessions(config: "Config", form: str | None) -> None:
     from msgspec import json
 
     from exporter.pipeline.once import fold_once
@@ -145,7 +142,7 @@ def _stream_sessions(status: "Status", form: str | None) -> None:
     def json_line(row: Row) -> object:
         return sys.stdout.buffer.write(json.encode(row) + b"\n")
 
-    rows = SessionRows(status.config.declared)
+    rows = SessionRows(config.declared)
 
     @cache  # made on first use, so that no header comes before an error
     def writer() -> Callable[[Row], object]:
@@ -155,5 +152,5 @@ def _stream_sessions(status: "Status", form: str | None) -> None:
         for row in rows.of(key, session):
             writer()(row)
 
-    fold_once(status, export)
+    fold_once(config, export)
     writer()  # with no session, there is still a header

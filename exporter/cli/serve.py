@@ -26,15 +26,13 @@ def run_until_signalled(
     loader: ConfigLoader, on_listening: Callable[[str], None] = lambda url: None
 ) -> None:
     from exporter.sidecar import Sidecar
-    from exporter.status import Status
 
-    status = Status()
-    sidecar = Sidecar(loader, status, on_listening)
+    sidecar = Sidecar(loader)
     has_stopped = threading.Event()
 
     def enforce_stop() -> None:
         """A rule that hangs must not keep the pod from ending. The ledger is safe anyway."""
-        if not has_stopped.wait(_STOP_SECONDS + status.config.settings.linger_seconds):
+        if not has_stopped.wait(_STOP_SECONDS + sidecar.config.settings.linger_seconds):
             os._exit(1)
 
     def stop(*_: object) -> None:
@@ -45,5 +43,5 @@ def run_until_signalled(
     signal.signal(signal.SIGINT, stop)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(line_buffering=True)  # what on_sample prints is a log, too
-    sidecar.run()
+    sidecar.run(on_listening)
     has_stopped.set()

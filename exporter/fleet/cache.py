@@ -8,8 +8,8 @@ from exporter.core.problems import Failed
 from exporter.errors import UserError
 from exporter.fleet.replicas import Replicas
 from exporter.fleet.results import fleet_results
+from exporter.problem_log import Clock, ProblemLog
 from exporter.report.document import ExperimentResult
-from exporter.status import Status
 
 _FRESH_SECONDS = 5
 _USABLE_SECONDS = 60  # while another thread asks again
@@ -23,38 +23,38 @@ class _Answer(NamedTuple):
 
 
 class FleetCache:
-    def __init__(self, status: Status) -> None:
-        self._status = status
+    def __init__(self, problems: ProblemLog, clock: Clock) -> None:
+        self._problems = problems
+        self._clock = clock
         self._asking = threading.Lock()
         self._replicas: Replicas | None = None
         self._answer: _Answer | None = None
 
-    def results(self, url: str) -> list[ExperimentResult] | str:
+    def results(self, url: str, config: Config) -> list[ExperimentResult] | str:
         """The results, or why there are none."""
         # Nobody queues behind a slow Prometheus: scrapes and enrollments need those threads.
-        if self._within(_FRESH_SECONDS) is None and self._asking.acquire(blocking=False):
+        if self._within(_FRESH_SECONDS, config) is None and self._asking.acquire(blocking=False):
             try:
-                return self._ask(url)
+                return self._ask(url, config)
             finally:
                 self._asking.release()
-        outcome = self._within(_USABLE_SECONDS)
+        outcome = self._within(_USABLE_SECONDS, config)
         return "Prometheus has yet to answer" if outcome is None else outcome
 
-    def _within(self, seconds: float) -> list[ExperimentResult] | str | None:
-        answer, status = self._answer, self._status
-        if answer and answer.config is status.config and abs(status.clock() - answer.at) < seconds:
+    def _within(self, seconds: float, config: Config) -> list[ExperimentResult] | str | None:
+        answer = self._answer
+        if answer and answer.config is config and abs(self._clock() - answer.at) < seconds:
             return answer.outcome
         return None
 
-    def _ask(self, url: str) -> list[ExperimentResult] | str:
-        config = self._status.config
+    def _ask(self, url: str, config: Config) -> list[ExperimentResult] | str:
         if self._replicas is None or self._replicas.url != url:
-            self._replicas = Replicas(url, self._status.clock)
+            self._replicas = Replicas(url, self._clock)
         outcome: list[ExperimentResult] | str
         try:
             outcome = fleet_results(self._replicas.reports(_TIMEOUT_SECONDS), config.declared)
         except UserError as error:
             outcome = str(error)
-            self._status.report(Failed.request, f"showing this replica, not the fleet: {error}")
-        self._answer = _Answer(config, self._status.clock(), outcome)
+            self._problems.report(Failed.request, f"showing this replica, not the fleet: {error}")
+        self._answer = _Answer(config, self._clock(), outcome)
         return outcome

@@ -7,7 +7,7 @@ from datetime import date
 from typing import NamedTuple
 
 from exporter.analysis.periods import date_of
-from exporter.analysis.summary import Tally
+from exporter.analysis.summary import Summary
 from exporter.core.bridge import DAY
 from exporter.core.snapshot import MAX_DAYS
 from exporter.errors import UserError
@@ -22,7 +22,7 @@ _SEARCH_SECONDS = 3600
 
 
 class Reports(NamedTuple):
-    tallies: dict[Replica, list[Tally]]  # the latest seen first
+    summaries: dict[Replica, list[Summary]]  # the latest seen first
     unreadable: list[str]
     forgotten_before: date | None  # set if sidecars ran before the oldest that Prometheus holds
 
@@ -36,7 +36,7 @@ class Replicas:
         self._searched = float("-inf")
         self._old_beats: list[QueryResult] = []
         self._forgotten_before: date | None = None
-        self._tallies: dict[Replica, list[Tally]] = {}
+        self._summaries: dict[Replica, list[Summary]] = {}
 
     def reports(self, timeout: float) -> Reports:
         prometheus = Prometheus(self.url, timeout)
@@ -47,7 +47,7 @@ class Replicas:
                 "scrapes the sidecars, and that they are ready"
             )
         # Filled as it goes, so that a fleet too large for one timeout is read over several.
-        self._tallies = known = {r: self._tallies[r] for r in replicas if r in self._tallies}
+        self._summaries = known = {r: self._summaries[r] for r in replicas if r in self._summaries}
 
         def read(replica: Replica) -> str | None:
             try:
@@ -60,8 +60,8 @@ class Replicas:
             unreadable = list(filter(None, pool.map(read, [r for r in replicas if r not in known])))
         if not known:
             raise UserError(f"in {prometheus.name}, {unreadable[0]}")
-        tallies = {replica: known[replica] for replica in replicas if replica in known}
-        return Reports(tallies, unreadable, self._forgotten_before)
+        summaries = {replica: known[replica] for replica in replicas if replica in known}
+        return Reports(summaries, unreadable, self._forgotten_before)
 
     def _beats(self, prometheus: Prometheus) -> list[QueryResult]:
         beats = HEARTBEAT + prometheus.selector

@@ -1,4 +1,4 @@
-"""A whole fleet's results: its replicas' tallies added up, and then analysed like any other."""
+"""A whole fleet's results: its replicas' summaries added up, and then analysed like any other."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.periods import aligned, day_of
-from exporter.analysis.summary import Tally, Totals, tallies
+from exporter.analysis.summary import Summary, Totals, summaries
 from exporter.config.folder import Declared
 from exporter.core.snapshot import Snapshot
 from exporter.fleet.replicas import Reports
@@ -20,13 +20,13 @@ Key = TypeVar("Key")
 def fleet_results(reports: Reports, declared: Declared) -> list[ExperimentResult]:
     """An experiment that is not in `declared` is taken as the latest replica seen defines it."""
     plan, _ = declared.plan.numbered(())
-    ours = {t.name: t for t in tallies(Snapshot(plan, epoch=plan.epoch), declared.experiments)}
-    found: dict[tuple[str, str], list[Tally]] = {("", name): [] for name in ours}
-    latest = max(replica.seen for replica in reports.tallies)
-    for replica, scrape in reports.tallies.items():
-        for tally in scrape:
-            if _is_used(tally) or replica.seen > latest - _RECENT_SECONDS:
-                found.setdefault((tally.agent, tally.name), []).append(tally)
+    ours = {t.name: t for t in summaries(Snapshot(plan, epoch=plan.epoch), declared.experiments)}
+    found: dict[tuple[str, str], list[Summary]] = {("", name): [] for name in ours}
+    latest = max(replica.seen for replica in reports.summaries)
+    for replica, scrape in reports.summaries.items():
+        for summary in scrape:
+            if _is_used(summary) or replica.seen > latest - _RECENT_SECONDS:
+                found.setdefault((summary.agent, summary.name), []).append(summary)
     # Until an experiment has sessions, it is listed once, with no agent.
     with_agent = {name for agent, name in found if agent}
     results = []
@@ -43,17 +43,17 @@ def fleet_results(reports: Reports, declared: Declared) -> list[ExperimentResult
     return results
 
 
-def _is_used(tally: Tally) -> bool:
-    return bool(tally.skipped or _variants_used(tally))
+def _is_used(summary: Summary) -> bool:
+    return bool(summary.skipped or _variants_used(summary))
 
 
-def _variants_used(tally: Tally) -> list[str]:
+def _variants_used(summary: Summary) -> list[str]:
     return [
-        k for k, arm in tally.sums.items() if arm.sessions or tally.totals[k].counts["sessions"]
+        k for k, arm in summary.sums.items() if arm.sessions or summary.totals[k].counts["sessions"]
     ]
 
 
-def _fits(part: Tally, design: Design) -> bool:
+def _fits(part: Summary, design: Design) -> bool:
     """True if a replica summed the very sessions that it would have under this window."""
     theirs, ours = part.design.days, design.days
     return theirs == ours or (
@@ -67,7 +67,7 @@ def _fits(part: Tally, design: Design) -> bool:
     )
 
 
-def _added(agent: str, model: Tally, parts: Sequence[Tally]) -> Tally:
+def _added(agent: str, model: Summary, parts: Sequence[Summary]) -> Summary:
     """`model` says how the experiment is defined."""
     design = model.design
     fitting = [part for part in parts if _fits(part, design)]
@@ -78,7 +78,7 @@ def _added(agent: str, model: Tally, parts: Sequence[Tally]) -> Tally:
     }
 
     def totals(key: str) -> Totals:
-        def of(some: Iterable[Tally]) -> list[Totals]:
+        def of(some: Iterable[Summary]) -> list[Totals]:
             return [part.totals[key] for part in some if key in part.totals]
 
         custom = {name: sum(t.custom.get(name, 0) for t in of(alike[name])) for name in alike}
@@ -95,7 +95,7 @@ def _added(agent: str, model: Tally, parts: Sequence[Tally]) -> Tally:
         return ArmSums(_sum(arm.moments for _, arm in arms), custom, assigned)
 
     keys = dict.fromkeys((*model.sums, *sorted(k for part in parts for k in _variants_used(part))))
-    return Tally(
+    return Summary(
         agent,
         model.name,
         design,
@@ -113,7 +113,7 @@ def _sum(parts: Iterable[Mapping[Key, int]]) -> Counter[Key]:
     return total
 
 
-def _gaps(reports: Reports, whole: Tally) -> Iterator[str]:
+def _gaps(reports: Reports, whole: Summary) -> Iterator[str]:
     if count := len(reports.unreadable):
         first = reports.unreadable[0]
         yield f"Left out: {first}." + (f" Nor can {count - 1:,} more." if count > 1 else "")
@@ -125,7 +125,7 @@ def _gaps(reports: Reports, whole: Tally) -> Iterator[str]:
         )
 
 
-def _misfits(model: Tally, parts: Sequence[Tally]) -> Iterator[str]:
+def _misfits(model: Summary, parts: Sequence[Summary]) -> Iterator[str]:
     if others := sum(not _fits(part, model.design) for part in parts):
         yield (
             f"The analysis leaves out {others} of {len(parts)} replicas, which last reported under "

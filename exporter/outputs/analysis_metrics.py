@@ -9,7 +9,7 @@ from msgspec import json
 
 from exporter.analysis.periods import date_of, thinned
 from exporter.analysis.shares import is_mismatch
-from exporter.analysis.summary import Tally, tallies
+from exporter.analysis.summary import Summary, summaries
 from exporter.config.loader import Config
 from exporter.config.settings import Settings
 from exporter.core.bridge import DAY, ArmKey
@@ -34,9 +34,9 @@ GAUGES = {
 def analysis_families(snapshot: Snapshot, config: Config, now: float) -> list[Family]:
     families = {name: Family(PREFIX + name, "gauge", help) for name, help in GAUGES.items()}
     ledger = ledger_label(snapshot, config.settings.history == "include")
-    for tally in tallies(snapshot, config.declared.experiments):
-        if tally.name not in snapshot.plan.retired:
-            for name, point in _points(tally, ledger, int(now // DAY)):
+    for summary in summaries(snapshot, config.declared.experiments):
+        if summary.name not in snapshot.plan.retired:
+            for name, point in _points(summary, ledger, int(now // DAY)):
                 families[name].points.append(point)
     created = str(date_of(int(snapshot.created // DAY)))
     who = {"ledger": ledger, "sidecar": _identity(config.settings), "created": created}
@@ -51,9 +51,9 @@ def _identity(settings: Settings) -> str:
     return f"{socket.gethostname()}/{digest[:8]}"
 
 
-def _points(tally: Tally, ledger: str, today: int) -> Iterator[tuple[str, Point]]:
-    design = tally.design
-    shared = arm_labels(ArmKey(tally.agent, tally.name, None), ledger)
+def _points(summary: Summary, ledger: str, today: int) -> Iterator[tuple[str, Point]]:
+    design = summary.design
+    shared = arm_labels(ArmKey(summary.agent, summary.name, None), ledger)
     options = {
         "alpha": design.alpha,
         "tuning_sessions": design.tuning_sessions,
@@ -63,10 +63,10 @@ def _points(tally: Tally, ledger: str, today: int) -> Iterator[tuple[str, Point]
         "metrics": None if design.metrics is None else json.encode(design.metrics).decode(),
     }
     yield "analysis_info", Point(shared | {k: str(v) for k, v in options.items() if v}, 1)
-    yield "sample_ratio_mismatch", Point(shared, int(is_mismatch(tally.sums, design.shares)))
-    days_seen = (day for arm in tally.sums.values() for day, _ in arm.assigned)
+    yield "sample_ratio_mismatch", Point(shared, int(is_mismatch(summary.sums, design.shares)))
+    days_seen = (day for arm in summary.sums.values() for day, _ in arm.assigned)
     latest = min(max(days_seen, default=0), today)
-    for variant, arm in tally.sums.items():
+    for variant, arm in summary.sums.items():
         labels = shared | {"variant": variant}
         yield "analysis_sessions", Point(labels, arm.sessions)
         if design.shares and variant in design.shares:
@@ -75,7 +75,7 @@ def _points(tally: Tally, ledger: str, today: int) -> Iterator[tuple[str, Point]
             yield "analysis_moment", Point(labels | {"term": term}, arm.moments[term])
         for name, sums in arm.custom.items():
             for term, value in sums.items():
-                which = {"name": name, "fingerprint": tally.rules[name], "term": term}
+                which = {"name": name, "fingerprint": summary.rules[name], "term": term}
                 yield "analysis_custom_moment", Point(labels | which, value)
         for (first, days), sessions in thinned(arm.assigned, latest).items():
             when = {"first": str(date_of(first)), "days": str(days)}

@@ -2,34 +2,50 @@
 
 import threading
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 
+from exporter.config.experiment import Experiment
 from exporter.core.bridge import Sample
 from exporter.core.problems import Failed, type_and_place
 from exporter.ledger.database import Damaged, Unavailable
 from exporter.ledger.schema import LedgerMetadata
 from exporter.ledger.view import LedgerView
-from exporter.status import Status
+from exporter.problem_log import Clock, ProblemLog
 
 _HANGING_SECONDS = 30
 
 
 class Callbacks:
-    def __init__(self, view: LedgerView, status: Status) -> None:
-        self._view = view
-        self._status = status
-        self._feeds: dict[str, _Feed] = {}
+    """Outlives each opening of the ledger. On a full disk, only it knows how far each feed came."""
 
-    def follow(self, metadata: LedgerMetadata) -> dict[str, int]:
+    def __init__(self, problems: ProblemLog, clock: Clock) -> None:
+        self._problems = problems
+        self._clock = clock
+        self._feeds: dict[str, _Feed] = {}
+        self._closed_at: dict[str, dict[str, int]] = {}  # the positions, by the ledger's id
+        self._ledger = ""
+
+    @property
+    def calling_since(self) -> float | None:
+        """When the oldest running call began."""
+        return min(filter(None, (f.calling_since for f in self._feeds.values())), default=None)
+
+    def follow(
+        self, experiments: Mapping[str, Experiment], view: LedgerView, metadata: LedgerMetadata
+    ) -> dict[str, int]:
         """Starts and stops feeds as the config says, and returns how far each has come."""
-        experiments = self._status.config.declared.experiments
-        wanted = {name for name, experiment in experiments.items() if experiment.on_sample}
-        for name in self._feeds.keys() - wanted:
+        delivered = metadata.delivered | self._closed_at.get(metadata.id, {})
+        self._ledger, self._closed_at = metadata.id, {}
+        wanted = {name: e.on_sample for name, e in experiments.items() if e.on_sample}
+        for name in self._feeds.keys() - wanted.keys():
             self._feeds.pop(name).stop()
-        for name in wanted - self._feeds.keys():
-            # A new callback starts from now, and a known one from where it was.
-            position = metadata.delivered.get(name, metadata.last_sample)
-            self._feeds[name] = _Feed(name, position, self._view, self._status)
+        for name, callback in wanted.items():
+            if name not in self._feeds:
+                # A new callback starts from now, and a known one from where it was.
+                position = delivered.get(name, metadata.last_sample)
+                feed = _Feed(name, callback, position, view, self._problems, self._clock)
+                self._feeds[name] = feed
+            self._feeds[name].callback = callback
         self.offer(metadata.last_sample)
         self._report_hanging()
         return self.positions()
@@ -41,30 +57,46 @@ class Callbacks:
     def positions(self) -> dict[str, int]:
         return {name: feed.position for name, feed in self._feeds.items()}
 
-    def close(self, timeout: float = 0) -> None:
+    def finish(self, timeout: float) -> None:
+        """Gives the feeds a moment to take what was offered, and stops them."""
         deadline = time.monotonic() + timeout
         for feed in self._feeds.values():
             feed.finish(deadline)
         for feed in self._feeds.values():
             feed.stop()
 
+    def close(self) -> None:
+        """Call it before the ledger's view is closed."""
+        self.finish(0)
+        if self._feeds:
+            self._closed_at, self._feeds = {self._ledger: self.positions()}, {}
+
     def _report_hanging(self) -> None:
-        calls = {feed: since for feed in self._feeds.values() if (since := feed.calling_since)}
-        self._status.on_sample_since = min(calls.values(), default=None)
-        for feed, since in calls.items():
-            if self._status.age(since) > _HANGING_SECONDS and feed.reported != since:
+        for feed in self._feeds.values():
+            since = feed.calling_since
+            if since and self._clock() - since > _HANGING_SECONDS and feed.reported != since:
                 feed.reported = since
-                self._status.report(Failed.on_sample, f"{feed.experiment} has hung for 30 s")
+                self._problems.report(Failed.on_sample, f"{feed.experiment} has hung for 30 s")
 
 
 class _Feed:
-    def __init__(self, experiment: str, position: int, view: LedgerView, status: Status) -> None:
+    def __init__(
+        self,
+        experiment: str,
+        callback: Callable[[Sample], object],
+        position: int,
+        view: LedgerView,
+        problems: ProblemLog,
+        clock: Clock,
+    ) -> None:
         self.experiment = experiment
+        self.callback = callback
         self.position = self._offered = position
         self.calling_since: float | None = None
         self.reported: float | None = None
         self._view = view
-        self._status = status
+        self._problems = problems
+        self._clock = clock
         self._is_stopped = False
         self._changed = threading.Condition()
         threading.Thread(target=self._run, name=f"on_sample {experiment}", daemon=True).start()
@@ -109,14 +141,12 @@ class _Feed:
             self.position = offered
 
     def _call(self, sample: Sample) -> None:
-        experiment = self._status.config.declared.experiments.get(self.experiment)
-        self.calling_since = self._status.clock()
+        self.calling_since = self._clock()
         try:
-            if experiment and experiment.on_sample:
-                _run_to_its_end(experiment.on_sample(sample))
+            _run_to_its_end(self.callback(sample))
         except BaseException as error:  # anything less could end this thread unnoticed
             where = f"{self.experiment} raised {type_and_place(error)} on sample {sample.id}"
-            self._status.report(Failed.on_sample, where)
+            self._problems.report(Failed.on_sample, where)
         self.calling_since = None
 
 

@@ -5,7 +5,7 @@ import math
 import os
 import socket
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics import export as otel
@@ -16,9 +16,9 @@ from exporter import __version__
 from exporter.core.metrics import DURATION_BOUNDS
 from exporter.core.problems import Failed
 from exporter.errors import UserError
-from exporter.outputs.families import Family
-from exporter.outputs.self_metrics import all_families
-from exporter.status import Status, log
+from exporter.outputs.families import Family, Point
+from exporter.outputs.self_metrics import self_family
+from exporter.problem_log import Clock, ProblemLog, log
 
 _BATCH_POINTS = 4000  # keeps a request under gRPC's 4 MiB
 _CUMULATIVE = otel.AggregationTemporality.CUMULATIVE
@@ -26,7 +26,9 @@ _UNITS = {"seconds": "s", "bytes": "By"}
 
 
 class Otlp:
-    def __init__(self, status: Status) -> None:
+    def __init__(
+        self, collect: Callable[[], list[Family]], problems: ProblemLog, clock: Clock
+    ) -> None:
         if _setting("TEMPORALITY_PREFERENCE", "cumulative").lower() != "cumulative":
             log.warning(
                 "OTLP is always cumulative, so that a restart cannot count history again; for "
@@ -37,9 +39,9 @@ class Otlp:
         sdk_log = logging.getLogger("opentelemetry.exporter")
         sdk_log.handlers, sdk_log.propagate = [complaints], False
         try:
-            exporter = _Counting(_exporter(), status, complaints)
+            self._exporter = _Counting(_exporter(), problems, clock, complaints)
             reader = otel.PeriodicExportingMetricReader(
-                exporter, metric_producers=[_Producer(status)]
+                self._exporter, metric_producers=[_Producer(collect, clock)]
             )
         except (ValueError, OSError) as error:
             raise UserError(f"the OTEL_* variables are invalid: {error}") from None
@@ -48,7 +50,18 @@ class Otlp:
         ours["service.instance.id"] = socket.gethostname()
         resource = Resource.create(ours).merge(OTELResourceDetector().detect())
         self._provider = MeterProvider([reader], resource, shutdown_on_exit=False)
-        status.otlp_succeeded_at = 0
+        self._started = clock()
+
+    def families(self) -> list[Family]:
+        """The series about the exports themselves."""
+        exports = Point({}, self._exporter.exports, self._started)
+        last = Point({}, self._exporter.succeeded_at, self._started)
+        return [
+            self_family("otlp_exports_total", "OTLP exports that succeeded.", exports),
+            self_family(
+                "otlp_last_success_timestamp_seconds", "When one last did, or else 0.", last
+            ),
+        ]
 
     def close(self, timeout: float) -> None:
         """Exports once more. In a thread, because a hanging endpoint outlasts any SDK timeout."""
@@ -84,11 +97,18 @@ class _LastComplaint(logging.Handler):
 
 class _Counting(otel.MetricExporter):
     def __init__(
-        self, inner: otel.MetricExporter, status: Status, complaints: _LastComplaint
+        self,
+        inner: otel.MetricExporter,
+        problems: ProblemLog,
+        clock: Clock,
+        complaints: _LastComplaint,
     ) -> None:
         super().__init__()
+        self.exports = 0
+        self.succeeded_at = 0.0
         self._inner = inner
-        self._status = status
+        self._problems = problems
+        self._clock = clock
         self._complaints = complaints
 
     def export(
@@ -96,10 +116,10 @@ class _Counting(otel.MetricExporter):
     ) -> otel.MetricExportResult:
         result = self._inner.export(metrics_data, timeout_millis)
         if result is otel.MetricExportResult.SUCCESS:
-            self._status.otlp_exports += 1
-            self._status.otlp_succeeded_at = self._status.clock()
+            self.exports += 1
+            self.succeeded_at = self._clock()
         else:
-            self._status.report(Failed.otlp, self._complaints.message)
+            self._problems.report(Failed.otlp, self._complaints.message)
         return result
 
     def force_flush(self, timeout_millis: float = 10_000) -> bool:
@@ -112,12 +132,13 @@ class _Counting(otel.MetricExporter):
 class _Producer(otel.MetricProducer):
     """Supplies finished points. The SDK's instruments would restart each series with us."""
 
-    def __init__(self, status: Status) -> None:
-        self._status = status
+    def __init__(self, collect: Callable[[], list[Family]], clock: Clock) -> None:
+        self._collect = collect
+        self._clock = clock
 
     def produce(self, timeout_millis: float = 10_000) -> Iterable[otel.ScopeMetrics]:
-        families = all_families(self._status)
-        now = _nanoseconds(self._status.clock())
+        families = self._collect()
+        now = _nanoseconds(self._clock())
         metrics = [_metric(family, now) for family in families]
         return [otel.ScopeMetrics(InstrumentationScope("ab-exporter", __version__), metrics, "")]
 

@@ -1,13 +1,14 @@
 """Commits batches to the ledger, and publishes only what is committed."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
+from exporter.config.settings import Settings
 from exporter.core.facts import SessionKey
 from exporter.core.fold import NO_CURSOR, Session
 from exporter.core.plan import Plan
@@ -19,8 +20,8 @@ from exporter.ledger.schema import LedgerMetadata
 from exporter.ledger.store import Ledger
 from exporter.pipeline.reader import Batch, LogState, Update, report_unreadable
 from exporter.pipeline.totals import add_batch
+from exporter.problem_log import Clock, ProblemLog
 from exporter.sources.source import UNSURE
-from exporter.status import Status
 
 _DAY = 86_400
 _MAX_UNSAVED = 1000
@@ -30,10 +31,20 @@ _LOG_EXPECTED_SECONDS = 600
 class Bookkeeper:
     """After any error from the ledger, close this one and open another."""
 
-    def __init__(self, path: Path, journal: Journal, status: Status) -> None:
+    def __init__(
+        self,
+        path: Path,
+        journal: Journal,
+        settings: Settings,
+        problems: ProblemLog,
+        clock: Clock,
+        publish: Callable[[Snapshot | None], None],
+    ) -> None:
         self.journal = journal
-        self._status = status
-        self._settings = status.config.settings
+        self._settings = settings
+        self._problems = problems
+        self._clock = clock
+        self._publish = publish
         # Only a cursor moved for these, so they can wait: reading them again would add nothing.
         self._unsaved: dict[SessionKey, Update] = {}
         self.unreadable: set[SessionKey] = set()
@@ -52,7 +63,7 @@ class Bookkeeper:
             self.close()
             raise
         self.is_new = metadata is None
-        self.metadata = metadata or LedgerMetadata(secrets.token_hex(4), status.clock(), assignment)
+        self.metadata = metadata or LedgerMetadata(secrets.token_hex(4), self._clock(), assignment)
         self.snapshot = Snapshot(Plan(), arms)
 
     def close(self) -> None:
@@ -74,6 +85,14 @@ class Bookkeeper:
             epoch=plan.epoch if self.is_new else self.metadata.epoch,
         )
 
+    def sessions_to_recount(self) -> Iterator[SessionKey] | None:
+        """Those to read again for a rule, or None if there is no need. Then `finish_recount`."""
+        epoch = self.snapshot.plan.epoch
+        return self.ledger.behind(epoch) if self.metadata.epoch < epoch else None
+
+    def finish_recount(self) -> None:
+        self.save(epoch=self.snapshot.plan.epoch)
+
     def mark_history(
         self, roots: Iterable[tuple[str, str]], ends: Iterable[tuple[SessionKey, int]]
     ) -> None:
@@ -91,8 +110,7 @@ class Bookkeeper:
         self.save(roots=(*self.metadata.roots, *roots), last_enrollment=last)
 
     def commit(self, batch: Batch, *, at_once: bool = False) -> None:
-        status = self._status
-        snapshot = add_batch(self.snapshot, batch, self._settings.max_arms, status.clock())
+        snapshot = add_batch(self.snapshot, batch, self._settings.max_arms, self._clock())
         due = []
         for update in batch.updates:
             session = update.session
@@ -109,11 +127,7 @@ class Bookkeeper:
         if due or has_read != self.metadata.has_read:
             self._store(snapshot, due, batch, has_read=has_read)
         report_unreadable(batch, self.unreadable)
-        status.report_all(batch.problems)
-        status.unreadable_sessions = len(self.unreadable)
-        status.bytes_read += batch.bytes_read
-        status.events_read += batch.events_read
-        status.samples += len(batch.samples)
+        self._problems.report_all(batch.problems)
 
     def save(self, **changes: Any) -> None:
         """Stores the cursors that were waiting, and these fields of the metadata."""
@@ -122,22 +136,22 @@ class Bookkeeper:
 
     def prune(self) -> bool:
         """Deletes some of what has expired. True while there may be more."""
-        now, settings, delivered = self._status.clock(), self._settings, self.metadata.delivered
+        now, settings, delivered = self._clock(), self._settings, self.metadata.delivered
         with self.ledger.transaction():
             sessions = self.ledger.forget_sessions(now - settings.session_retention_days * _DAY)
             self.journal.forget(sessions)
             samples = self.ledger.forget_samples(now - settings.sample_retention_days * _DAY, now)
         if lost := [name for number, name in samples if number > delivered.get(name, number)]:
-            self._status.report(Dropped.expired_sample, f"experiment {lost[0]!r}", len(lost))
+            self._problems.report(Dropped.expired_sample, f"experiment {lost[0]!r}", len(lost))
         return bool(sessions or samples)
 
     def check_enrollments(self) -> None:
         """Reports those whose log has not come."""
-        keys = self.journal.unchecked(self._status.clock() - _LOG_EXPECTED_SECONDS)
+        keys = self.journal.unchecked(self._clock() - _LOG_EXPECTED_SECONDS)
         had_log = {key: self.session(key).cursor != NO_CURSOR for key in keys}
         self.journal.mark(had_log)
         if lost := [key for key, had in had_log.items() if not had]:
-            self._status.report(Dropped.enrollment_without_log, repr(lost[0].id), len(lost))
+            self._problems.report(Dropped.enrollment_without_log, repr(lost[0].id), len(lost))
 
     def _flushed(self) -> list[Update]:
         updates, self._unsaved = list(self._unsaved.values()), {}
@@ -150,7 +164,7 @@ class Bookkeeper:
         batch: Batch | None = None,
         **changes: Any,
     ) -> None:
-        now, metadata = self._status.clock(), structs.replace(self.metadata, **changes)
+        now, metadata = self._clock(), structs.replace(self.metadata, **changes)
         with self.ledger.transaction():
             self.ledger.save_sessions(
                 (o.key, o.session, o.stamp, now if o.state is LogState.GONE else None)
@@ -169,4 +183,4 @@ class Bookkeeper:
             replayed=metadata.replayed,
             epoch=metadata.epoch,
         )
-        self._status.snapshot = self.snapshot if metadata.replayed else None
+        self._publish(self.snapshot if metadata.replayed else None)

@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 from msgspec import structs
 
 from exporter.config.enrollment import Arms, EnrollmentRequest, choose_arms
+from exporter.config.folder import Declared
 from exporter.core.facts import MAX_NAME_LENGTH, Fact, SessionKey
 from exporter.core.fold import Session, fold
 from exporter.core.problems import Failed, Problems
@@ -14,9 +16,9 @@ from exporter.core.rules import Rules
 from exporter.ledger.database import Unavailable
 from exporter.ledger.journal import Enrollment, Journal
 from exporter.ledger.view import LedgerView
+from exporter.problem_log import Clock, ProblemLog
 from exporter.sources.files import explain
 from exporter.sources.source import END, Source
-from exporter.status import Status
 
 _BUDGET = 16 << 20
 _LOCK_SECONDS = 2
@@ -29,13 +31,17 @@ class Enroller:
         sources: Mapping[str, Source],
         journal: Journal,
         view: LedgerView,
-        status: Status,
+        declared: Callable[[], Declared],
+        problems: ProblemLog,
+        clock: Clock,
         wake_the_fold: Callable[[], None],
     ) -> None:
         self._sources = sources
         self._journal = journal
         self._view = view
-        self._status = status
+        self._declared = declared
+        self._problems = problems
+        self._clock = clock
         self._wake_the_fold = wake_the_fold
         self._counted = 0
         self._counting = threading.Condition()
@@ -47,10 +53,10 @@ class Enroller:
         session = self._current(key)
         if not session.can_enroll:
             return _arms_of(session)
-        status, request = self._status, structs.replace(request, source=key.source)
-        experiments = status.config.declared.experiments
+        request = structs.replace(request, source=key.source)
+        experiments = self._declared().experiments
         unassigned = {name: e for name, e in experiments.items() if name not in session.arms}
-        chosen = choose_arms(unassigned, request, lambda why: status.report(Failed.split, why))
+        chosen = choose_arms(unassigned, request, partial(self._problems.report, Failed.split))
         # Users' splits ran outside the lock, so look again: the log or another call may have won.
         with self._locked():
             session = self._caught_up(key, session)
@@ -58,7 +64,7 @@ class Enroller:
                 return _arms_of(session)
             chosen = {name: variant for name, variant in chosen.items() if name not in session.arms}
             channel = request.channel_id and request.channel_id[:MAX_NAME_LENGTH]
-            self._journal.add(key, Enrollment(principal, channel, status.clock(), chosen))
+            self._journal.add(key, Enrollment(principal, channel, self._clock(), chosen))
         self._wake_the_fold()
         return _arms_of(session) | chosen
 
@@ -113,7 +119,7 @@ class Enroller:
             self._journal.lock.release()
 
     def _read_on(self, key: SessionKey, session: Session, facts: list[Fact]) -> Session:
-        source, plan = self._sources[key.source], self._status.config.declared.plan
+        source, plan = self._sources[key.source], self._declared().plan
         while True:
             session = fold(session, facts, plan).session
             try:

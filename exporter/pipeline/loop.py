@@ -3,23 +3,25 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from pathlib import Path
+from functools import partial
 from queue import Empty, SimpleQueue
 
-from msgspec import structs
-
+from exporter.config.loader import Config
 from exporter.core.facts import SessionKey
 from exporter.core.problems import Failed
+from exporter.core.snapshot import Snapshot
 from exporter.ledger.journal import Journal
+from exporter.ledger.schema import FILE
 from exporter.ledger.view import LedgerView
 from exporter.outputs.callbacks import Callbacks
+from exporter.outputs.published import Health
 from exporter.pipeline.bookkeeper import Bookkeeper
 from exporter.pipeline.enroller import Enroller
 from exporter.pipeline.notices import why_silent
 from exporter.pipeline.stores import Stores
 from exporter.pipeline.tailer import Tailer
+from exporter.problem_log import Clock, ProblemLog, log
 from exporter.sources import notifier, sources_for, sweep
-from exporter.status import Status, log
 
 _DRAIN_SECONDS = 1.5
 _CALLBACK_SECONDS = 0.5
@@ -45,25 +47,47 @@ class Loop:
     """`inbox` brings lists of changed paths. An empty one just wakes the loop."""
 
     def __init__(
-        self, stack: ExitStack, path: Path, status: Status, inbox: SimpleQueue[list[str]]
+        self,
+        stack: ExitStack,
+        *,
+        config: Callable[[], Config],
+        clock: Clock,
+        health: Health,
+        problems: ProblemLog,
+        callbacks: Callbacks,
+        publish: Callable[[Snapshot | None], None],
+        inbox: SimpleQueue[list[str]],
     ) -> None:
-        self._status = status
+        self._config = config
+        self._clock = clock
+        self._health = health
         self._inbox = inbox
-        self._sources = sources_for(status.config.settings)
+        settings = config().settings
+        path = settings.data_folder() / FILE
+        self._sources = sources_for(settings)
         journal = stack.enter_context(closing(Journal(path.parent)))
-        self._books = stack.enter_context(closing(Bookkeeper(path, journal, status)))
+        books = Bookkeeper(path, journal, settings, problems, clock, publish)
+        self._books = stack.enter_context(closing(books))
         self._view = stack.enter_context(closing(LedgerView(path)))
-        self._callbacks = stack.enter_context(closing(Callbacks(self._view, status)))
-        self._resume_callbacks(stack)
-        self._tailer = Tailer(self._sources, self._books, status)
+        self._callbacks = stack.enter_context(closing(callbacks))
+        self._follow_callbacks()
+        self._tailer = Tailer(self._sources, self._books, health, problems, clock)
         self._notifier = notifier.Notifier(
             self._sources,
             self._tailer.sweep,
             inbox.put,
-            lambda why: status.report(Failed.watch, why),
+            partial(problems.report, Failed.watch),
         )
         stack.callback(self._notifier.close)
-        enroller = Enroller(self._sources, journal, self._view, status, lambda: inbox.put([]))
+        enroller = Enroller(
+            self._sources,
+            journal,
+            self._view,
+            lambda: config().declared,
+            problems,
+            clock,
+            lambda: inbox.put([]),
+        )
         self.stores = Stores(self._view, enroller)
         self._is_time_to_sweep = Every(sweep.INTERVAL)
         self._is_time_to_poll = Every(notifier.POLL_SECONDS)
@@ -81,21 +105,21 @@ class Loop:
         self._tailer.replay(is_stopping)
 
     def adopt_config(self) -> None:
-        self._tailer.adopt(self._status.config.declared.plan)
+        self._tailer.adopt(self._config().declared.plan)
         self._save()
 
     def wait(self) -> list[str]:
         """Returns the changed paths, as soon as there is something to do."""
-        timeout = self._is_time_to_sweep.remaining(self._status.clock())
+        timeout = self._is_time_to_sweep.remaining(self._clock())
         if self.is_busy:
             timeout = 0
         elif self._notifier.polled:
-            timeout = min(timeout, self._is_time_to_poll.remaining(self._status.clock()))
+            timeout = min(timeout, self._is_time_to_poll.remaining(self._clock()))
         return self._notified(timeout)
 
     def step(self, paths: list[str]) -> None:
-        status = self._status
-        status.heartbeat = now = status.clock()
+        health = self._health
+        health.heartbeat = now = self._clock()
         if self._view.damage:
             raise self._view.damage
         due = self._urgent(paths)
@@ -111,10 +135,10 @@ class Loop:
         self._callbacks.offer(self._books.metadata.last_sample)
         if is_sweep:
             self._do_chores(now)
-        if not status.is_ready and not self._tailer.is_behind:
-            status.is_ready = True
+        if not health.is_ready and not self._tailer.is_behind:
+            health.is_ready = True
             log.info(
-                "ready: %s sessions, ledger %s", f"{status.sessions:,}", self._books.metadata.id
+                "ready: %s sessions, ledger %s", f"{health.sessions:,}", self._books.metadata.id
             )
 
     def drain(self) -> None:
@@ -126,16 +150,14 @@ class Loop:
         while self._tailer.is_behind and time.monotonic() < deadline:
             self._tailer.step(())
         self._callbacks.offer(self._books.metadata.last_sample)
-        self._callbacks.close(_CALLBACK_SECONDS)
+        self._callbacks.finish(_CALLBACK_SECONDS)
         self._books.save(delivered=self._callbacks.positions())
 
-    def _resume_callbacks(self, stack: ExitStack) -> None:
-        """On a full disk their positions cannot be stored, so each opening tells the next."""
-        metadata, handed_on = self._books.metadata, self._status.delivered
-        delivered = metadata.delivered | handed_on.get(metadata.id, {})
-        self._callbacks.follow(structs.replace(metadata, delivered=delivered))
-        handed_on.clear()
-        stack.callback(lambda: handed_on.update({metadata.id: self._callbacks.positions()}))
+    def _follow_callbacks(self) -> dict[str, int]:
+        experiments = self._config().declared.experiments
+        delivered = self._callbacks.follow(experiments, self._view, self._books.metadata)
+        self._health.on_sample_since = self._callbacks.calling_since
+        return delivered
 
     def _notified(self, timeout: float) -> list[str]:
         paths: list[str] = []
@@ -146,7 +168,7 @@ class Loop:
         return paths
 
     def _urgent(self, paths: list[str]) -> list[SessionKey]:
-        now = self._status.clock()
+        now = self._clock()
         changed = self._notifier.keys_for(paths, now)
         if self._is_time_to_poll(now):
             changed += self._polled(now)
@@ -158,7 +180,7 @@ class Loop:
         return [*(polled & streaming), *self._tailer.sweep.changed(polled - streaming, now)]
 
     def _do_chores(self, now: float) -> None:
-        if self._status.config.settings.notifications:
+        if self._config().settings.notifications:
             self._notifier.follow(now, self._tailer.glances.busy)
         if self._is_time_to_save(now):
             self._save()
@@ -169,7 +191,7 @@ class Loop:
             self._has_more_to_prune = self._books.prune()
 
     def _save(self) -> None:
-        delivered = self._callbacks.follow(self._books.metadata)
+        delivered = self._follow_callbacks()
         self._books.save(delivered=delivered, last_enrollment=self._tailer.last_enrollment)
 
     def _explain_silence(self) -> None:
@@ -179,6 +201,6 @@ class Loop:
         notice = why_silent(
             self._sources, self._books.snapshot, found, self._books.metadata.has_read
         )
-        if notice and notice != self._status.notice:
+        if notice and notice != self._health.notice:
             log.warning("%s", notice)
-        self._status.notice = notice
+        self._health.notice = notice

@@ -1,11 +1,13 @@
 """Folds every log once, and stores nothing."""
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
 from msgspec import structs
 
+from exporter.config.loader import Config
 from exporter.config.settings import Settings
 from exporter.core.facts import SessionKey
 from exporter.core.fold import Session
@@ -19,47 +21,48 @@ from exporter.pipeline.progress import Progress
 from exporter.pipeline.reader import Job, LogState, report_unreadable
 from exporter.pipeline.replay import replay
 from exporter.pipeline.totals import add_batch
+from exporter.problem_log import ProblemLog, log
 from exporter.sources import sources_for
 from exporter.sources.listing import list_sessions, why_no_sessions
 from exporter.sources.source import END
-from exporter.status import Status, log
 
 
 def fold_once(
-    status: Status, on_session: Callable[[SessionKey, Session], None] | None = None
+    config: Config, on_session: Callable[[SessionKey, Session], None] | None = None
 ) -> Snapshot:
     """Calls `on_session` with each finished session that is in an experiment."""
-    settings = status.config.settings
+    settings = config.settings
     sources = sources_for(settings)
     for source in sources.values():
         if not (os.path.isdir(source.root) and os.access(source.root, os.R_OK | os.X_OK)):
             raise UserError(why_no_sessions(source))
-    problems = Problems()
+    problems, problem_log, events_read = Problems(), ProblemLog(), 0
     keys = list(list_sessions(sources.values(), problems))
-    status.report_all(problems)
+    problem_log.report_all(problems)
 
-    plan, _ = status.config.declared.plan.numbered(())
+    plan, _ = config.declared.plan.numbered(())
     snapshot = Snapshot(plan, epoch=plan.epoch)
     jobs = _jobs(settings, keys, Session(history=END, epoch=plan.epoch))
     batches = replay(sources, plan, (job for job in jobs if job[0].source in sources), len(keys))
-    with closing(batches), closing(Progress(len(keys), status.clock)) as progress:
+    with closing(batches), closing(Progress(len(keys), time.time)) as progress:
         for batch in batches:
-            snapshot = add_batch(snapshot, batch, settings.max_arms, status.clock())
+            snapshot = add_batch(snapshot, batch, settings.max_arms, time.time())
             report_unreadable(batch, set())
-            status.report_all(batch.problems)
-            status.events_read += batch.events_read
+            problem_log.report_all(batch.problems)
+            events_read += batch.events_read
             progress.add(batch)
             for update in batch.updates:
                 if on_session and update.session.arms and update.state is not LogState.MORE:
                     on_session(update.key, update.session)
 
-    if status.problems[Dropped.unreadable] and not status.events_read:
+    totals = problem_log.counts()
+    if totals[Dropped.unreadable] and not events_read:
         raise UserError("no session could be read, for the reason above")
     found = {key.source for key in keys}
-    if notice := why_silent(sources, snapshot, found, status.events_read > 0):
+    if notice := why_silent(sources, snapshot, found, events_read > 0):
         log.warning("%s", notice)
-    if status.problems:
-        counts = (f"{count:,} {kind.name}" for kind, count in status.problems.items())
+    if totals:
+        counts = (f"{count:,} {kind.name}" for kind, count in totals.items())
         log.warning("in all: %s", ", ".join(counts))
     return structs.replace(snapshot, replayed=True)
 

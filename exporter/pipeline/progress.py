@@ -3,7 +3,7 @@
 import sys
 
 from exporter.pipeline.reader import Batch, LogState
-from exporter.status import Clock, log
+from exporter.problem_log import Clock, log
 
 _FIRST_AFTER = 1.0
 

@@ -8,15 +8,16 @@ from exporter.core.facts import SessionKey
 from exporter.core.fold import Session
 from exporter.core.plan import Plan
 from exporter.core.problems import Problems
+from exporter.outputs.published import Health
 from exporter.pipeline.bookkeeper import Bookkeeper
 from exporter.pipeline.progress import Progress
-from exporter.pipeline.reader import Job, LogState, read_batch
+from exporter.pipeline.reader import Batch, Job, LogState, read_batch
 from exporter.pipeline.replay import replay
+from exporter.problem_log import Clock, ProblemLog
 from exporter.sources.glances import Glances
 from exporter.sources.listing import list_sessions, list_shelves
 from exporter.sources.source import END, Source
 from exporter.sources.sweep import Sweep
-from exporter.status import Status
 
 # A step does little for any one session and little of the backlog, so nobody waits long.
 _MAX_FRESH = 512
@@ -26,12 +27,21 @@ _BACKLOG_SESSIONS = 64
 
 
 class Tailer:
-    def __init__(self, sources: Mapping[str, Source], books: Bookkeeper, status: Status) -> None:
+    def __init__(
+        self,
+        sources: Mapping[str, Source],
+        books: Bookkeeper,
+        health: Health,
+        problems: ProblemLog,
+        clock: Clock,
+    ) -> None:
         self.sweep = Sweep(sources)
         self.glances = Glances(sources)
         self._sources = sources
         self._books = books
-        self._status = status
+        self._health = health
+        self._problems = problems
+        self._clock = clock
         self._backlog: dict[SessionKey, float] = {}  # and since when
         self._recount: Iterator[SessionKey] | None = None
         self._recounting: dict[SessionKey, float] = {}
@@ -48,14 +58,11 @@ class Tailer:
 
     def adopt(self, plan: Plan) -> None:
         self._books.adopt(plan)
-        epoch = self._books.snapshot.plan.epoch
-        self._recount = (
-            self._books.ledger.behind(epoch) if self._books.metadata.epoch < epoch else None
-        )
+        self._recount = self._books.sessions_to_recount()
 
     def replay(self, is_stopping: Callable[[], bool] = lambda: False) -> None:
         """Folds the history, or what is left of it, and then finds what is new."""
-        books, status = self._books, self._status
+        books, health = self._books, self._health
         is_new = books.is_new
         self._mark_history()
         if is_new:
@@ -64,13 +71,13 @@ class Tailer:
             count = books.ledger.count_replaying()
             jobs = self._jobs(books.ledger.replaying())
             batches = replay(self._sources, books.snapshot.plan, jobs, count)
-            status.behind_since = status.clock()
-            with closing(batches), closing(Progress(count, status.clock)) as progress:
+            health.behind_since = self._clock()
+            with closing(batches), closing(Progress(count, self._clock)) as progress:
                 for batch in batches:
-                    books.commit(batch, at_once=True)
+                    self._commit(batch, at_once=True)
                     progress.add(batch)
-                    status.heartbeat = status.clock()
-                    status.sessions, status.backlog_sessions = count, count - progress.done
+                    health.heartbeat = self._clock()
+                    health.sessions, health.backlog_sessions = count, count - progress.done
                     if is_stopping():
                         return
             books.save(replayed=True)
@@ -79,10 +86,10 @@ class Tailer:
 
     def find(self, *, everything: bool = False) -> list[SessionKey]:
         problems = Problems()
-        due = self.sweep.sweep(self._status.clock(), problems, everything=everything)
+        due = self.sweep.sweep(self._clock(), problems, everything=everything)
         self._mark_history()  # a root that could not be read may just have opened
-        self._status.report_all(problems)
-        self._status.sessions = len(self.sweep)
+        self._problems.report_all(problems)
+        self._health.sessions = len(self.sweep)
         return due
 
     def strays(self) -> list[SessionKey]:
@@ -91,8 +98,8 @@ class Tailer:
 
     def step(self, due: Iterable[SessionKey]) -> None:
         """Reads the sessions that are due, and then a share of the backlog or of a recount."""
-        status, keys = self._status, list(dict.fromkeys(due))
-        now = status.clock()
+        health, keys = self._health, list(dict.fromkeys(due))
+        now = self._clock()
         if (last := self._journal.last) > self.last_enrollment:
             enrolled = self._journal.after(self.last_enrollment)
             self._read(list(enrolled.values()), _FRESH_BUDGET, self._backlog)
@@ -104,18 +111,18 @@ class Tailer:
             self._read_share(self._backlog)
         elif self._recount is not None:
             self._continue_recount(self._recount)
-        status.backlog_sessions = len(self._backlog)
-        status.behind_since = next(iter(self._backlog.values()), None)
+        health.backlog_sessions = len(self._backlog)
+        health.behind_since = next(iter(self._backlog.values()), None)
 
     def _continue_recount(self, keys: Iterator[SessionKey]) -> None:
         room = _BACKLOG_SESSIONS - len(self._recounting)
         readable = (key for key in keys if key.source in self._sources)
-        self._recounting |= dict.fromkeys(islice(readable, room), self._status.clock())
+        self._recounting |= dict.fromkeys(islice(readable, room), self._clock())
         if self._recounting:
             self._read_share(self._recounting)
         else:
-            self._recount = None
-            self._books.save(epoch=self._books.snapshot.plan.epoch)
+            self._books.finish_recount()
+            self._recount = self._books.sessions_to_recount()
 
     def _read_share(self, queue: dict[SessionKey, float]) -> None:
         keys = list(islice(queue, _BACKLOG_SESSIONS))
@@ -125,10 +132,10 @@ class Tailer:
         """A session that has more to read stays in `queue`, or joins it."""
         if not keys:
             return
-        books, now = self._books, self._status.clock()
+        books, now = self._books, self._clock()
         with closing(self._live_jobs(keys)) as jobs:
             batch = read_batch(self._sources, books.snapshot.plan, jobs, budget)
-        books.commit(batch)
+        self._commit(batch)
         for update in batch.updates:
             self.sweep.note(update.key, update.stamp, update.modified, now)
             if update.state is LogState.DONE:
@@ -139,6 +146,14 @@ class Tailer:
                 queue.setdefault(update.key, now)
             else:
                 queue.pop(update.key, None)
+
+    def _commit(self, batch: Batch, *, at_once: bool = False) -> None:
+        self._books.commit(batch, at_once=at_once)
+        health = self._health
+        health.unreadable_sessions = len(self._books.unreadable)
+        health.bytes_read += batch.bytes_read
+        health.events_read += batch.events_read
+        health.samples += len(batch.samples)
 
     def _live_jobs(self, keys: list[SessionKey]) -> Generator[Job, None, None]:
         for key in keys:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
-from exporter.analysis.summary import Tally, tallies
+from exporter.analysis.summary import Summary, summaries
 from exporter.config.experiment import Experiment, Plugin, Variant
 from exporter.core.bridge import session_metrics
 from exporter.core.facts import SessionKey
@@ -74,14 +74,14 @@ def experiment_results(
     snapshot: Snapshot, experiments: Mapping[str, Experiment]
 ) -> list[ExperimentResult]:
     return [
-        experiment_result(tally, experiments.get(tally.name))
-        for tally in tallies(snapshot, experiments)
+        experiment_result(summary, experiments.get(summary.name))
+        for summary in summaries(snapshot, experiments)
     ]
 
 
-def experiment_result(tally: Tally, declared: Experiment | None) -> ExperimentResult:
+def experiment_result(summary: Summary, declared: Experiment | None) -> ExperimentResult:
     variants = []
-    for key, totals in tally.totals.items():
+    for key, totals in summary.totals.items():
         variant = _declared(declared, key)
         errors = {
             name.removeprefix(TOOL_ERROR): count
@@ -99,8 +99,10 @@ def experiment_result(tally: Tally, declared: Experiment | None) -> ExperimentRe
         )
         variants.append(result)
     names = {variant.key: variant.label or variant.key for variant in variants}
-    analysis = analysis_result(tally.design, tally.sums, names)
-    return ExperimentResult(tally.name, tally.agent or None, tally.skipped, variants, analysis)
+    analysis = analysis_result(summary.design, summary.sums, names)
+    return ExperimentResult(
+        summary.name, summary.agent or None, summary.skipped, variants, analysis
+    )
 
 
 def revealed(

@@ -3,17 +3,19 @@
 import hmac
 import ipaddress
 import os
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from falcon import HTTPUnauthorized, Request
 from msgspec import Struct
 
+from exporter.config.settings import Settings
 from exporter.config.validation import ConfigError, convert, convert_each
 from exporter.config.yaml_file import parse_yaml
 from exporter.core.problems import Failed
 from exporter.errors import UserError
-from exporter.status import Status
+from exporter.problem_log import ProblemLog
 
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
 
@@ -33,14 +35,15 @@ _OPERATOR = Principal("", sees_all=True)
 
 
 class Access:
-    def __init__(self, status: Status) -> None:
-        self._status = status
+    def __init__(self, settings: Callable[[], Settings], problems: ProblemLog) -> None:
+        self._settings = settings
+        self._problems = problems
         self._content: bytes | None = None
         self._principals: dict[bytes, Principal] = {}
 
     def load_tokens(self) -> None:
         """Reads `tokens_file` again if it has changed."""
-        if not (name := self._status.config.settings.tokens_file):
+        if not (name := self._settings().tokens_file):
             self._content, self._principals = None, {}
             return
         try:
@@ -57,7 +60,7 @@ class Access:
         token = bearer if scheme.lower() == "bearer" else request.get_header("X-API-Key")
         if token and (principal := self._holder(token.strip().encode("latin-1"))):
             return principal
-        if self._status.config.settings.dev and _is_local(request):
+        if self._settings().dev and _is_local(request):
             return _OPERATOR
         if token:
             raise refusal("the token is not known")
@@ -72,7 +75,7 @@ class Access:
         try:
             self.load_tokens()
         except UserError as error:
-            self._status.report(Failed.config, str(error))
+            self._problems.report(Failed.config, str(error))
         operator = os.fsencode(os.environ.get("AB_EXPORTER_TOKEN", "").strip())
         known = self._principals | {operator: _OPERATOR}
         return next((p for t, p in known.items() if t and hmac.compare_digest(t, token)), None)

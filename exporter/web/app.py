@@ -28,7 +28,7 @@ def make_app(context: Context) -> App[Request, Response]:
     app.add_route("/ofrep/v1/evaluate/flags/{key:path}", ofrep, suffix="one")
 
     def try_later(request: Request, response: Response, error: Exception, _: Any) -> None:
-        context.status.report(Failed.request, str(error))
+        context.problems.report(Failed.request, str(error))
         raise HTTPServiceUnavailable(description="see the exporter's log", retry_after=1)
 
     app.add_error_handler(Damaged, try_later)

@@ -5,15 +5,22 @@ from collections.abc import Callable
 from falcon import MEDIA_JSON, Response
 from msgspec import Struct, json
 
+from exporter.config.loader import Config
 from exporter.ledger.database import Unavailable
+from exporter.outputs.families import Family
+from exporter.outputs.published import Published
 from exporter.pipeline.stores import Stores
-from exporter.status import Status
+from exporter.problem_log import Clock, ProblemLog
 from exporter.web.access import Access
 
 
-class Context(Struct, frozen=True):
-    status: Status
+class Context(Struct, frozen=True, kw_only=True):
     access: Access
+    problems: ProblemLog
+    clock: Clock
+    config: Callable[[], Config]
+    published: Callable[[], Published]
+    scrape: Callable[[], list[Family]]
     open_stores: Callable[[], Stores | None]  # None while the data folder is not ours
 
     @property
@@ -24,7 +31,7 @@ class Context(Struct, frozen=True):
 
     def see_enrollments(self) -> None:
         """Makes sure that the snapshot holds each enrollment that has been answered."""
-        if self.status.is_ready and (stores := self.open_stores()):
+        if self.published().health.is_ready and (stores := self.open_stores()):
             stores.enroller.wait_until_counted()
 
 

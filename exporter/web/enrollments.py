@@ -18,6 +18,6 @@ class EnrollmentRoute:
             arms = self._context.stores.enroller.enroll(asked, principal.name)
         except (DecodeError, ValueError, RecursionError) as error:
             raise HTTPBadRequest(description=str(error)) from None
-        variants = variants_of(self._context.status.config.declared.experiments, arms)
+        variants = variants_of(self._context.config().declared.experiments, arms)
         answer = {"abs": arms, "instructions": instructions_of(variants), "variants": variants}
         send_json(response, answer)

@@ -30,11 +30,11 @@ class OfrepRoute:
             arms = self._arms(request, may_enroll=True)
         except _Refused as refused:
             return send_json(response, refused.answer, refused.status)
-        names = sorted({*arms, *self._context.status.config.declared.experiments})
+        names = sorted({*arms, *self._context.config().declared.experiments})
         return send_json(response, {"flags": [self._flag(name, arms) for name in names]})
 
     def on_post_one(self, request: Request, response: Response, key: str) -> None:
-        is_declared = key in self._context.status.config.declared.experiments
+        is_declared = key in self._context.config().declared.experiments
         try:
             arms = self._arms(request, may_enroll=is_declared)
             if not is_declared and key not in arms:
@@ -68,7 +68,7 @@ class OfrepRoute:
             # With no value, the client uses its default. Stock clients insist on some variant.
             return {"key": name, "reason": "SPLIT" if name in arms else "DISABLED", "variant": ""}
         metadata: dict[str, str | None] = {}
-        experiments = self._context.status.config.declared.experiments
+        experiments = self._context.config().declared.experiments
         if variant := variants_of(experiments, arms).get(name):
             metadata = {
                 "label": variant.label,

@@ -8,8 +8,8 @@ from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
 from exporter.fleet.cache import FleetCache
 from exporter.ledger.listing import Selection, newest_sessions
+from exporter.outputs.published import Published
 from exporter.report.document import Scope, experiment_results, revealed, session_result
-from exporter.status import Status
 from exporter.web.access import Principal
 from exporter.web.context import Context, send_json
 
@@ -20,7 +20,7 @@ _NO_FLEET = "Prometheus has not given the fleet's results; a caller with a token
 class ResultsRoute:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._fleet = FleetCache(context.status)
+        self._fleet = FleetCache(context.problems, context.clock)
 
     def on_get(self, request: Request, response: Response) -> None:
         caller = self._context.access.caller(request)
@@ -30,18 +30,18 @@ class ResultsRoute:
         if (only := request.get_param("only")) not in (None, "sessions"):
             raise HTTPBadRequest(description="`only` must be `sessions`, or be left out")
         self._context.see_enrollments()
-        status = self._context.status
-        if (snapshot := status.snapshot) is None:
+        state = self._context.published()
+        if (snapshot := state.snapshot) is None:
             response.retry_after = 1
-            return send_json(response, {"exporter": _state(status)}, 503)
+            return send_json(response, {"exporter": _state(state)}, 503)
         listing = self._listing(request, caller, snapshot)
         results = {} if only else self._results(caller, snapshot)
-        return send_json(response, {**results, **listing, "exporter": _state(status)})
+        return send_json(response, {**results, **listing, "exporter": _state(state)})
 
     def _results(self, caller: Principal | None, snapshot: Snapshot) -> dict[str, object]:
-        config = self._context.status.config
+        config = self._context.config()
         declared, url = config.declared.experiments, config.settings.prometheus
-        fleet = self._fleet.results(url) if url else None
+        fleet = self._fleet.results(url, config) if url else None
         if isinstance(fleet, list):
             experiments, scope = fleet, Scope("fleet")
         else:
@@ -54,7 +54,7 @@ class ResultsRoute:
     def _listing(
         self, request: Request, caller: Principal | None, snapshot: Snapshot
     ) -> dict[str, object]:
-        settings = self._context.status.config.settings
+        settings = self._context.config().settings
         selection = Selection(
             agent=request.get_param("agent"),
             experiment=request.get_param("experiment"),
@@ -78,20 +78,21 @@ class ResultsRoute:
         return {"sessions": sessions, "nextPage": token, "sees": sees}
 
 
-def _state(status: Status) -> dict[str, object]:
-    state = "ready" if status.is_ready else "catching_up" if status.snapshot else "replaying"
+def _state(state: Published) -> dict[str, object]:
+    health = state.health
+    progress = "ready" if health.is_ready else "catching_up" if state.snapshot else "replaying"
     return {
-        "state": "stuck" if status.is_stuck else state,
-        "notice": status.notice,
-        "configValid": status.is_config_valid,
-        "recounting": status.is_recounting,
-        "sessions": status.sessions,
-        "unreadableSessions": status.unreadable_sessions,
-        "backlogSessions": status.backlog_sessions,
-        "lagSeconds": status.age(status.behind_since),
+        "state": "stuck" if state.is_stuck else progress,
+        "notice": health.notice,
+        "configValid": health.is_config_valid,
+        "recounting": state.is_recounting,
+        "sessions": health.sessions,
+        "unreadableSessions": health.unreadable_sessions,
+        "backlogSessions": health.backlog_sessions,
+        "lagSeconds": state.age(health.behind_since),
         "dropped": [
             {"reason": kind.name, "count": count, "explanation": kind.value}
             for kind in Dropped
-            if (count := status.problems[kind])
+            if (count := state.problems[kind])
         ],
     }

@@ -40,8 +40,8 @@ def test_silence_is_explained(tmp_path, rig, given, advice):
     rig.log().start({}).turn()
     (base / "data").mkdir()
     rig.start(state_root=str((base / given).resolve()))
-    assert advice.format(base=base) in rig.status.notice
-    assert rig.status.notice in run("report", "--state-root", base / given).stderr
+    assert advice.format(base=base) in rig.health.notice
+    assert rig.health.notice in run("report", "--state-root", base / given).stderr
 
 
 def test_flags_win_over_variables_and_variables_over_the_file(rig):

@@ -9,7 +9,8 @@ from itertools import count
 
 import pytest
 
-from exporter import Recorder, UserError, event_log
+from exporter import Recorder, UserError
+from exporter.client import event_log
 
 ALWAYS = "variants: {{a: {{}}, b: {{instructions: {0}}}}}\nsplit: {{by: always, variant: b}}"
 

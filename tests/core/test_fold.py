@@ -162,7 +162,7 @@ def test_sums_by_day_are_bounded_and_still_add_up(rig):
     rig.log("ses_late", start=START - timedelta(days=999)).start()
     rig.settle()
     rig.start()
-    (arm,) = rig.status.snapshot.arms.values()
+    (arm,) = rig.snapshot.arms.values()
     assert len(arm.days) == MAX_DAYS
     assert sum(sums["sessions"] for sums in arm.days.values()) == MAX_DAYS + 21
 

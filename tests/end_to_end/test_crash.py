@@ -13,7 +13,6 @@ from exporter.ledger.database import Unavailable
 from exporter.ledger.schema import FILE
 from exporter.ledger.view import LedgerView
 from exporter.pipeline.once import fold_once
-from exporter.status import Status
 from tests.support.rig import Rig
 
 KILLS = int(os.environ.get("CRASH_KILLS", 8))
@@ -59,15 +58,14 @@ def history_is_decided(rig):
 
 def check_recovery(rig, writer, tmp_path):
     """Recovers a copy, so that the next real process finds the ledger as the kill left it."""
-    status = Status()
-    status.config = ConfigLoader(None, {"state_root": str(rig.root)}).load()
+    config = ConfigLoader(None, {"state_root": str(rig.root)}).load()
     with closing(Rig(tmp_path)) as recovery:
         recovery.data = shutil.copytree(rig.data, tmp_path / "copy")
         recovery.start()
         samples = [(s["sessionId"], s["metrics"]["turns"]) for s in recovery.samples()]
     shutil.rmtree(recovery.data)
     assert sorted(samples) == sorted(writer.live_turns)
-    assert totals(recovery.status.snapshot) == totals(fold_once(status))
+    assert totals(recovery.snapshot) == totals(fold_once(config))
 
 
 def totals(snapshot):

@@ -4,14 +4,13 @@ import resource
 import socket
 import sqlite3
 import sys
-from contextlib import ExitStack, closing
+from contextlib import closing
 from queue import SimpleQueue
 from urllib.parse import urlsplit
 
 import pytest
 
 from exporter.ledger.schema import FILE
-from exporter.pipeline.loop import Loop
 
 ON_SAMPLE = """import sys
 from exporter import define_ab
@@ -85,14 +84,12 @@ def test_on_a_full_disk_on_sample_is_not_given_a_sample_again_at_each_try(rig, m
     log.turn()
     rig.settle()
     assert taken.get(timeout=10) == 1
-    rig.loop._callbacks.close(10)
+    rig.loop._callbacks.finish(10)
     rig.close()  # as when a write fails, so that the position is not stored
     log.turn()
-    with ExitStack() as stack:
-        loop = Loop(stack, rig.data / FILE, rig.status, SimpleQueue())
-        loop.start(lambda: False)
-        loop.step([])
-        assert taken.get(timeout=10) == 2
+    rig.reopen()
+    rig.step()
+    assert taken.get(timeout=10) == 2
 
 
 def test_a_second_process_says_why_and_exits_or_waits_its_turn(rig, serve):
@@ -212,5 +209,5 @@ def test_nothing_is_written_under_the_root_and_no_conversation_leaves_it(rig, se
 def test_the_fold_is_unhealthy_once_it_has_stalled(rig):
     rig.start()
     rig.now += 61
-    assert (rig.status.is_healthy, rig.scrape()("ab_exporter_stuck")) == (False, 1)
+    assert (rig.sidecar.published().is_healthy, rig.scrape()("ab_exporter_stuck")) == (False, 1)
     assert rig.settle()("ab_exporter_stuck") == 0

@@ -22,7 +22,7 @@ class Served:
     def fleet_results(self, reports, declared):
         self.asked += 1
         self.answer()
-        (own,) = experiment_results(self._rig.status.snapshot, declared.experiments)
+        (own,) = experiment_results(self._rig.snapshot, declared.experiments)
         return [structs.replace(own, skipped=self.asked)]
 
     def get(self, token=None):

@@ -28,7 +28,7 @@ def test_results_follow_a_replay_with_no_reload(rig, page, visit):
 def test_dropped_input_a_backlog_and_a_stall_are_each_said(rig, page, visit):
     rig.log().start().append(b"not an event\n").turn()
     rig.start()
-    rig.status.backlog_sessions, rig.status.behind_since = 7, rig.now
+    rig.health.backlog_sessions, rig.health.behind_since = 7, rig.now
     rig.now += 90
     visit()
     expect(page.locator(".alert")).to_contain_text(["stuck", "7 sessions", "input was dropped"])

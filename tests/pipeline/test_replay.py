@@ -58,7 +58,7 @@ def test_an_arms_start_time_is_its_first_event_and_then_never_moves(rig):
     rig.start()
     rig.log("ses_c", start=START.replace(year=2020)).start()
     rig.start()
-    (arm,) = rig.status.snapshot.arms.values()
+    (arm,) = rig.snapshot.arms.values()
     assert (arm.started, arm.settled["sessions"]) == (START.timestamp() + 1, 3)
 
 
@@ -78,7 +78,7 @@ def test_an_interrupted_first_replay_shows_nothing_and_resumes_as_history(rig, m
 def test_mending_a_wrong_root_does_not_turn_history_into_traffic(rig):
     rig.log().start().turn()
     rig.start(state_root=str(rig.root / "sessions"))
-    assert "try --state-root" in rig.status.notice
+    assert "try --state-root" in rig.health.notice
     assert (rig.start(state_root=str(rig.root))("turns_total"), rig.samples()) == (1, [])
 
 

@@ -3,7 +3,6 @@
 import json
 import time
 from contextlib import ExitStack, closing
-from queue import SimpleQueue
 
 from falcon.testing import TestClient
 
@@ -12,11 +11,7 @@ from exporter.ledger.schema import FILE
 from exporter.ledger.view import LedgerView
 from exporter.outputs.prometheus import render
 from exporter.outputs.self_metrics import all_families
-from exporter.pipeline.loop import Loop
-from exporter.status import Status
-from exporter.web.access import Access
-from exporter.web.app import make_app
-from exporter.web.context import Context
+from exporter.sidecar import Sidecar
 from tests.support.logs import Log
 from tests.support.scrape import Scrape
 
@@ -53,16 +48,30 @@ class Rig(Folders):
 
     def open(self, **settings):
         self.close()
-        self._settings |= settings
-        self.status = Status(lambda: self.now)
-        self.status.config = ConfigLoader(self.config, self._settings).load()
-        self.loop = Loop(self._stack, self.data / FILE, self.status, SimpleQueue())
+        self._settings |= {"data_dir": str(self.data)} | settings
+        self.sidecar = Sidecar(ConfigLoader(self.config, self._settings), lambda: self.now)
+        self.sidecar.configure()
+        self.loop = self.sidecar.open(self._stack)
+
+    def reopen(self):
+        """Opens the ledger again in the same process, as after a failed write."""
+        self.close()
+        self.loop = self.sidecar.open(self._stack)
+        self.loop.start(lambda: False)
+
+    @property
+    def health(self):
+        return self.sidecar.health
+
+    @property
+    def snapshot(self):
+        return self.sidecar.published().snapshot
 
     def close(self):
         self._stack.close()
 
     def reload(self):
-        self.status.config = ConfigLoader(self.config, self._settings).load()
+        self.sidecar.configure()
         self.loop.adopt_config()
 
     def step(self, seconds=1):
@@ -80,9 +89,8 @@ class Rig(Folders):
 
     def client(self, token=None):
         """Calls the routes, with no socket."""
-        app = make_app(Context(self.status, Access(self.status), lambda: self.loop.stores))
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        return TestClient(app, headers=headers)
+        return TestClient(self.sidecar.app, headers=headers)
 
     def scrape(self):
-        return Scrape(render(all_families(self.status), "", "")[0].decode())
+        return Scrape(render(all_families(self.sidecar.published()), "", "")[0].decode())

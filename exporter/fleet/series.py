@@ -1,0 +1,107 @@
+"""Turns the series of one scrape back into summaries."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date
+
+from msgspec import convert, json
+
+from exporter.analysis.evidence import ArmSums, Design
+from exporter.analysis.measures import CUSTOM_TERMS
+from exporter.analysis.periods import day_of
+from exporter.analysis.summary import Summary, Totals
+from exporter.core.metrics import METRICS, TOOL_ERROR
+from exporter.core.moments import TERMS
+from exporter.outputs.analysis_metrics import GAUGES
+from exporter.outputs.arm_metrics import PREFIX
+
+NAMES = (
+    *GAUGES,
+    *(series.name for series in METRICS.values()),
+    *("sessions_total", "sessions_skipped_total", "tool_errors_by_tool_total"),
+    *("custom_total", "custom_negative_total", "variant_info"),
+)
+
+
+def summaries_in(scrape: Iterable[tuple[dict[str, str], float]]) -> list[Summary]:
+    """Takes each series' labels and value. Raises LookupError or ValueError if some are missing."""
+    experiments: defaultdict[tuple[str, str], _Values] = defaultdict(_Values)
+    for labels, value in scrape:
+        experiments[labels.get("agent", ""), labels.get("experiment", "")].add(labels, value)
+    return [_summary(*key, values) for key, values in experiments.items()]
+
+
+class _Values:
+    """One experiment's part of a scrape."""
+
+    def __init__(self) -> None:
+        self._series: defaultdict[tuple[str, str], list[tuple[dict[str, str], float]]]
+        self._series = defaultdict(list)
+
+    def add(self, labels: dict[str, str], value: float) -> None:
+        name = labels["__name__"].removeprefix(PREFIX)
+        self._series[name, labels.get("variant", "")].append((labels, value))
+
+    def variants(self) -> list[str]:
+        return sorted({variant for _, variant in self._series if variant})
+
+    def all(self, name: str, variant: str = "") -> list[tuple[dict[str, str], float]]:
+        return self._series.get((name, variant), [])
+
+    def one(self, name: str, variant: str = "") -> float:
+        return self.all(name, variant)[0][1]
+
+    def by(self, label: str, name: str, variant: str) -> dict[str, float]:
+        return {labels[label]: value for labels, value in self.all(name, variant)}
+
+
+def _summary(agent: str, name: str, values: _Values) -> Summary:
+    variants = values.variants()
+    options: dict[str, object] = {**values.all("analysis_info")[0][0]}
+    if "metrics" in options:
+        options["metrics"] = json.decode(str(options["metrics"]))
+    shares = {key: share for key in variants for _, share in values.all("variant_share", key)}
+    rules = {
+        labels["name"]: labels["fingerprint"]
+        for key in variants
+        for labels, _ in values.all("analysis_custom_moment", key)
+    }
+    return Summary(
+        agent,
+        name,
+        convert(options | {"shares": shares or None}, Design, strict=False),
+        rules,
+        skipped=round(values.one("sessions_skipped_total")),
+        totals={key: _totals(values, key) for key in variants},
+        sums={key: _sums(values, key, list(rules)) for key in variants},
+    )
+
+
+def _totals(values: _Values, variant: str) -> Totals:
+    counts = {key: round(values.one(s.name, variant) * s.scale) for key, s in METRICS.items()}
+    counts["sessions"] = round(values.one("sessions_total", variant))
+    for tool, errors in values.by("tool", "tool_errors_by_tool_total", variant).items():
+        counts[TOOL_ERROR + tool] = round(errors)
+    custom = values.by("name", "custom_total", variant)
+    for name, negative in values.by("name", "custom_negative_total", variant).items():
+        custom[name] -= negative
+    label = values.all("variant_info", variant)[0][0]["label"]
+    return Totals(counts, custom, None if label == variant else label)
+
+
+def _sums(values: _Values, variant: str, rules: list[str]) -> ArmSums:
+    found = values.by("term", "analysis_moment", variant)
+    moments = {term: round(found[term]) for term in TERMS}
+    moments["sessions"] = round(values.one("analysis_sessions", variant))
+    of_rules = {
+        (labels["name"], labels["term"]): round(value)
+        for labels, value in values.all("analysis_custom_moment", variant)
+    }
+    custom = {name: {term: of_rules[name, term] for term in CUSTOM_TERMS} for name in rules}
+    assigned = {
+        (day_of(date.fromisoformat(labels["first"])), int(labels["days"])): round(sessions)
+        for labels, sessions in values.all("analysis_period_sessions", variant)
+    }
+    if sum(assigned.values()) != moments["sessions"]:
+        raise LookupError
+    return ArmSums(moments, custom, assigned)

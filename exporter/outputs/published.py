@@ -1,0 +1,58 @@
+"""What the sidecar shows to a scrape, an OTLP export or a request."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from exporter.config.loader import Config
+from exporter.core.problems import Dropped, Failed
+from exporter.core.snapshot import Snapshot
+
+_STALLED_SECONDS = 60
+
+
+@dataclass
+class Health:
+    """How the counting is going. Only the main thread writes it."""
+
+    started: float
+    heartbeat: float  # when the main thread last showed that it is running
+    is_ready: bool = False
+    error: str | None = None  # what keeps the fold from running
+    is_config_valid: bool = True
+    notice: str | None = None  # why there is nothing to show
+    sessions: int = 0
+    unreadable_sessions: int = 0
+    backlog_sessions: int = 0
+    behind_since: float | None = None
+    bytes_read: int = 0
+    events_read: int = 0
+    samples: int = 0
+    on_sample_since: float | None = None  # when the oldest running call began
+
+
+class Published(Struct, frozen=True):
+    """A copy, taken at `now`, that its reader has to itself."""
+
+    now: float
+    config: Config
+    snapshot: Snapshot | None  # None until the first replay is complete
+    health: Health
+    problems: Counter[Dropped | Failed]
+
+    @property
+    def is_healthy(self) -> bool:
+        return self.age(self.health.heartbeat) < _STALLED_SECONDS
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.health.error is not None or not self.is_healthy
+
+    @property
+    def is_recounting(self) -> bool:
+        snapshot = self.snapshot
+        return snapshot is not None and snapshot.epoch < snapshot.plan.epoch
+
+    def age(self, moment: float | None) -> float:
+        return 0 if moment is None else max(self.now - moment, 0)
