@@ -126,7 +126,7 @@ class Loop:
         if is_sweep := self._is_time_to_sweep(now):
             # Finding and reading each take a while, so what is urgent goes before either.
             self._tailer.step(due)
-            due = self._tailer.glances.overdue(self._tailer.find())
+            due = self._tailer.find()
             self._tailer.step(self._urgent(self._notified(timeout=0)))
         if self._is_time_for_strays(now):
             due += self._tailer.strays()
@@ -171,17 +171,12 @@ class Loop:
         now = self._clock()
         changed = self._notifier.keys_for(paths, now)
         if self._is_time_to_poll(now):
-            changed += self._polled(now)
-        return self._tailer.glances.urgent(changed)
-
-    def _polled(self, now: float) -> list[SessionKey]:
-        """A streaming session has most likely changed, so it is not worth a probe."""
-        polled, streaming = self._notifier.polled.keys(), self._tailer.glances.streaming
-        return [*(polled & streaming), *self._tailer.sweep.changed(polled - streaming, now)]
+            changed += self._tailer.sweep.changed(self._notifier.polled, now)
+        return changed
 
     def _do_chores(self, now: float) -> None:
         if self._config().settings.notifications:
-            self._notifier.follow(now, self._tailer.glances.busy)
+            self._notifier.follow(now, ())
         if self._is_time_to_save(now):
             self._save()
             self._explain_silence()

@@ -14,8 +14,7 @@ from exporter.pipeline.progress import Progress
 from exporter.pipeline.reader import Batch, Job, LogState, read_batch
 from exporter.pipeline.replay import replay
 from exporter.problem_log import Clock, ProblemLog
-from exporter.sources.glances import Glances
-from exporter.sources.listing import list_sessions, list_shelves
+from exporter.sources.listing import list_agent_folders, list_sessions
 from exporter.sources.source import END, Source
 from exporter.sources.sweep import Sweep
 
@@ -36,7 +35,6 @@ class Tailer:
         clock: Clock,
     ) -> None:
         self.sweep = Sweep(sources)
-        self.glances = Glances(sources)
         self._sources = sources
         self._books = books
         self._health = health
@@ -138,10 +136,6 @@ class Tailer:
         self._commit(batch)
         for update in batch.updates:
             self.sweep.note(update.key, update.stamp, update.modified, now)
-            if update.state is LogState.DONE:
-                self.glances.note(update.key, update.session.position)
-            else:
-                self.glances.forget(update.key)
             if update.state is LogState.MORE:
                 queue.setdefault(update.key, now)
             else:
@@ -174,7 +168,7 @@ class Tailer:
             source
             for source in self._sources.values()
             if (source.name, source.root) not in books.metadata.roots
-            and list_shelves(source, Problems()) is not None
+            and list_agent_folders(source, Problems()) is not None
         ]
         if new or books.is_new:
             books.mark_history([(source.name, source.root) for source in new], self._ends(new))

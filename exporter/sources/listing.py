@@ -9,19 +9,19 @@ from exporter.sources.source import Source
 from exporter.text import is_text
 
 
-def list_shelves(source: Source, problems: Problems) -> dict[str, str] | None:
+def list_agent_folders(source: Source, problems: Problems) -> dict[str, str] | None:
     """Each agent's folder of sessions, or None while the root cannot be read."""
     try:
-        shelves = source.shelves(problems)
+        folders = source.agent_folders(problems)
     except FileNotFoundError:
         return {}
     except OSError as error:
         problems.add(Dropped.unreadable, explain(error, source.root))
         return None
-    return {agent: shelves[agent] for agent in _nameable([*shelves], source.root, problems)}
+    return {agent: folders[agent] for agent in _nameable([*folders], source.root, problems)}
 
 
-def list_shelf(path: str, problems: Problems) -> list[str] | None:
+def list_session_ids(path: str, problems: Problems) -> list[str] | None:
     """The ids of the sessions in a folder, or None while it cannot be read."""
     try:
         return _nameable(subfolders(path), path, problems)
@@ -34,15 +34,15 @@ def list_shelf(path: str, problems: Problems) -> list[str] | None:
 
 def list_sessions(sources: Iterable[Source], problems: Problems) -> Iterator[SessionKey]:
     for source in sources:
-        for agent, path in (list_shelves(source, problems) or {}).items():
-            for session_id in sorted(list_shelf(path, problems) or ()):
+        for agent, path in (list_agent_folders(source, problems) or {}).items():
+            for session_id in sorted(list_session_ids(path, problems) or ()):
                 yield SessionKey(source.name, agent, session_id)
 
 
 def why_no_sessions(source: Source) -> str:
     problems = Problems()
     try:
-        source.shelves(problems)
+        source.agent_folders(problems)
         cause = next((problem.first for problem in problems.values()), None) or source.why_empty()
     except FileNotFoundError:
         return f"{source.root} does not exist"

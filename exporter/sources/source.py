@@ -34,7 +34,7 @@ class Source(Protocol):
     name: str
     root: str
 
-    def shelves(self, problems: Problems) -> dict[str, str]:
+    def agent_folders(self, problems: Problems) -> dict[str, str]:
         """Each agent's folder of session folders."""
 
     def folder_name(self, session_id: str) -> str:
@@ -46,11 +46,8 @@ class Source(Protocol):
     def folders(self, key: SessionKey) -> Iterable[str]:
         """The folders whose own entries change when the session does. The first is the top."""
 
-    def probe(self, shelf: str, session_id: str) -> tuple[int, float]:
+    def probe(self, agent_folder: str, session_id: str) -> tuple[int, float]:
         """The session's stamp and modification time, found cheaply."""
-
-    def glance(self, key: SessionKey, position: int) -> int | None:
-        """How far the session has come past `position`, if no turn ended or arm was joined."""
 
     def end(self, key: SessionKey) -> int:
         """The position that a reading would now reach."""

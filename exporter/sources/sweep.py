@@ -13,7 +13,7 @@ from operator import itemgetter
 from exporter.core.facts import SessionKey
 from exporter.core.problems import Problems
 from exporter.sources.files import stamp_of, trusted_stamp
-from exporter.sources.listing import list_shelf, list_shelves
+from exporter.sources.listing import list_agent_folders, list_session_ids
 from exporter.sources.source import MISSING, UNSURE, Source
 
 INTERVAL = 0.5
@@ -142,7 +142,7 @@ class Sweep:
     def _came_or_went(self, now: float, problems: Problems, everything: bool) -> list[SessionKey]:
         found, keys = Problems(), []
         for source in self._sources.values():
-            if (paths := list_shelves(source, found)) is None:
+            if (paths := list_agent_folders(source, found)) is None:
                 continue
             known = [agent for name, agent in self.shelves if name == source.name]
             for agent in dict.fromkeys((*paths, *known)):
@@ -186,7 +186,7 @@ def _relist(shelf: Shelf, now: float, problems: Problems) -> list[str]:
         stamp = trusted_stamp(os.stat(shelf.path))
     except OSError:
         stamp = UNSURE
-    if (ids := list_shelf(shelf.path, problems)) is None:
+    if (ids := list_session_ids(shelf.path, problems)) is None:
         return []
     shelf.stamp, shelf.listed, shelf.notified = stamp, now, False
     came = [session_id for session_id in ids if session_id not in shelf.stamps]

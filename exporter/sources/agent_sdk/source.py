@@ -1,7 +1,6 @@
 """Where an Agent SDK server keeps its logs, and one reading of one of them."""
 
 import os
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from exporter.sources.source import UNSURE, Reading
 LOG = "events.ndjson"
 # Beside `sessions/`, these are the one agent's own folders, not other agents' slugs.
 _NOT_SLUGS = frozenset({"sessions", "evals", "kv", "memory", "slack", "traces"})
-_GLANCE_BYTES = 1 << 15
 _decode_cursor = json.Decoder(tuple[Bookmark, Memory] | None).decode
 
 
@@ -30,29 +28,27 @@ class AgentSdk:
         self.root = root
         self._max_line = max_line
         self._assignment = assignment
-        assigning = re.escape(json.encode(assignment[0])[1:])
-        self._urgent = re.compile(rb'"(?:turn\.[cf]|%b)' % assigning).search
 
-    def shelves(self, problems: Problems) -> dict[str, str]:
+    def agent_folders(self, problems: Problems) -> dict[str, str]:
         names = sorted(files.subfolders(self.root))
         slugs = names
         if "sessions" in names:
             slugs = ["", *(name for name in names if name not in _NOT_SLUGS)]
-        shelves: dict[str, str] = {}
+        folders: dict[str, str] = {}
         for slug in slugs:
-            shelf = os.path.join(self.root, slug, "sessions")
+            path = os.path.join(self.root, slug, "sessions")
             try:
                 os.close(files.open_folder(self.root, *filter(None, (slug, "sessions"))))
             except OSError as error:
                 is_closed = isinstance(error, PermissionError) and slug != "lost+found"
-                if is_closed or os.path.isdir(shelf):
-                    problems.add(Dropped.unreadable, files.explain(error, shelf))
+                if is_closed or os.path.isdir(path):
+                    problems.add(Dropped.unreadable, files.explain(error, path))
             else:
-                if len(shelves) < MAX_AGENTS:
-                    shelves[slug] = shelf
+                if len(folders) < MAX_AGENTS:
+                    folders[slug] = path
                 else:
-                    problems.add(Dropped.too_many_agents, repr(shelf))
-        return shelves
+                    problems.add(Dropped.too_many_agents, repr(path))
+        return folders
 
     def folder_name(self, session_id: str) -> str:
         return session_id
@@ -60,22 +56,9 @@ class AgentSdk:
     def folders(self, key: SessionKey) -> Iterable[str]:
         return (os.path.dirname(self._log(key)),)
 
-    def probe(self, shelf: str, session_id: str) -> tuple[int, float]:
-        status = os.lstat(f"{shelf}/{session_id}/{LOG}")
+    def probe(self, agent_folder: str, session_id: str) -> tuple[int, float]:
+        status = os.lstat(f"{agent_folder}/{session_id}/{LOG}")
         return files.stamp_of(status), status.st_mtime
-
-    def glance(self, key: SessionKey, position: int) -> int | None:
-        try:
-            file = os.open(self._log(key), files.READ_FILE)
-            try:
-                new = os.pread(file, _GLANCE_BYTES, position)
-            finally:
-                os.close(file)
-        except OSError:
-            return None
-        if len(new) == _GLANCE_BYTES or self._urgent(new):
-            return None
-        return position + new.rfind(b"\n") + 1
 
     def end(self, key: SessionKey) -> int:
         return os.lstat(self._log(key)).st_size

@@ -27,7 +27,7 @@ class OpenHands:
         self._max_bytes = max_bytes
         self._clock = clock
 
-    def shelves(self, problems: Problems) -> dict[str, str]:
+    def agent_folders(self, problems: Problems) -> dict[str, str]:
         os.close(files.open_folder(self.root))
         return {"": self.root}
 
@@ -39,11 +39,8 @@ class OpenHands:
     def folders(self, key: SessionKey) -> Iterable[str]:
         return f"{self.root}/{key.id}", f"{self.root}/{key.id}/{EVENTS}"
 
-    def probe(self, shelf: str, session_id: str) -> tuple[int, float]:
+    def probe(self, agent_folder: str, session_id: str) -> tuple[int, float]:
         return self._stamp(session_id, files.stamp_of)
-
-    def glance(self, key: SessionKey, position: int) -> None:
-        """No deltas are stored, so every change is worth a reading."""
 
     def end(self, key: SessionKey) -> int:
         with self._open(key) as folder:
