@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from exporter.errors import UserError
-from exporter.fleet.prometheus_api import Series
+from exporter.fleet.prometheus_api import QueryResult
 from exporter.fleet.replicas import Replicas, newest_ledgers
 
 EMPTY = b'{"data": {"result": []}}'
@@ -84,5 +84,7 @@ def test_a_replica_is_known_by_its_ledger_or_by_its_name_in_its_namespace():
         ("new-host", "other", "namesake"),
     ]
     keys = "sidecar", "namespace", "ledger"
-    series = (Series(dict(zip(keys, b, strict=True)), (0, str(n))) for n, b in enumerate(beats))
+    series = (
+        QueryResult(dict(zip(keys, b, strict=True)), (0, str(n))) for n, b in enumerate(beats)
+    )
     assert [replica.ledger for replica in newest_ledgers(series)] == ["namesake", "rebuilt"]

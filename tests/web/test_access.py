@@ -6,7 +6,6 @@ from datetime import timedelta
 import pytest
 
 from exporter import UserError
-from exporter.web.access import Access
 from tests.support.logs import START
 
 TOKENS = "support: first-token\nsales: {token: second-token}\nadmin: {token: third, sees_all: true}"
@@ -69,7 +68,7 @@ def test_a_wrong_or_revoked_token_is_refused(enrolled):
 def test_an_error_in_the_tokens_file_never_quotes_a_token(enrolled, text):
     (enrolled.data / "tokens.yaml").write_text(text)
     with pytest.raises(UserError, match=r"tokens.yaml:\d") as raised:
-        Access(enrolled.status).load_tokens()
+        enrolled.reload()
     assert "SECRET" not in str(raised.value)
 
 

@@ -12,7 +12,7 @@ from openfeature import api
 from openfeature.contrib.provider.ofrep import OFREPProvider
 from openfeature.evaluation_context import EvaluationContext
 
-from exporter.ledger import enrollments, schema
+from exporter.ledger import journal, schema
 from exporter.ledger.database import Unavailable, remove
 from exporter.pipeline import enroller
 from exporter.sources.agent_sdk.source import AgentSdk
@@ -142,7 +142,7 @@ def test_a_call_during_the_folds_reading_is_refused_rather_than_left_hanging(
 def test_an_enrollment_stored_in_format_1_is_read(rig, enroll):
     rig.close()
     text = b'{"principal":"bot","channel":"slack","at":1.5,"arms":{"exp":"a","other":null}}'
-    with closing(sqlite3.connect(rig.data / enrollments.FILE)) as db, db:
+    with closing(sqlite3.connect(rig.data / journal.FILE)) as db, db:
         row = "INSERT INTO enrollments VALUES (1, 'sdk', '', 'ses_1', 1.5, NULL, ?)"
         db.execute(row, (crc32(text).to_bytes(4) + text,))
     assert rig.start()("sessions_total", variant="a") == 1
@@ -208,10 +208,10 @@ def test_an_enrollment_is_forgotten_with_its_session(rig, enroll):
 
 def test_damaged_enrollments_are_never_discarded(rig, enroll):
     rig.close()
-    (rig.data / enrollments.FILE).write_bytes(b"damaged" * 100)
+    (rig.data / journal.FILE).write_bytes(b"damaged" * 100)
     with pytest.raises(Unavailable, match="restore that file from a backup"):
         rig.start()
-    assert (rig.data / enrollments.FILE).read_bytes() == b"damaged" * 100
+    assert (rig.data / journal.FILE).read_bytes() == b"damaged" * 100
 
 
 def test_an_unreadable_log_gets_no_guess(rig, enroll):
