@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -18,7 +19,9 @@ from exporter.config.enrollment import Arms
 log = logging.getLogger("exporter")
 Entry = tuple[str, Mapping[str, Any] | None]
 _INDEX = re.compile(rb'^\{"index":(\d{1,18}),', re.MULTILINE)
+_TURN_END = re.compile(rb'"type": ?"turn\.(?:completed|failed)"')
 _LOCK_SECONDS = 1.0
+_MAX_OPENING_BYTES = 1 << 20
 
 
 class _Arm(Struct):
@@ -31,7 +34,20 @@ class _Assignment(Struct):
     data: _Arm
 
 
+@contextmanager
+def warning_on_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        log.warning("cannot record to %s: %s", path, error.strerror)
+    except Exception as error:  # its message may quote the data
+        why = f"the data is not a JSON object ({type(error).__name__})"
+        log.warning("cannot record to %s: %s", path, why)
+
+
 class EventLog:
+    """A log starts with an opening: the entries that start the session and assign its arms."""
+
     def __init__(self, path: Path, clock: Callable[[], float]) -> None:
         self._path = path
         self._clock = clock
@@ -42,39 +58,32 @@ class EventLog:
             return not self._path.stat().st_size
         return True
 
-    def begin(self, entries: Iterable[Entry]) -> None:
-        """Writes the first entries, unless another thread or process has."""
-        with self._warning(), self._locked() as file:
-            if not file.seek(0, os.SEEK_END):
-                self._write(file, entries)
+    def begin(self, opening: Iterable[Entry]) -> None:
+        """Writes the opening, unless another thread or process has."""
+        with warning_on_failure(self._path), self._locked() as file:
+            self._begin(file, opening)
 
-    def append(self, entry: Entry, turn_id: str) -> None:
-        with self._warning(), self._locked() as file:
+    def append(self, opening: Iterable[Entry], entry: Entry, turn_id: str) -> None:
+        """If the log has been deleted or emptied, it gets its opening again first."""
+        with warning_on_failure(self._path), self._locked() as file:
+            self._begin(file, opening)
             self._write(file, [entry], turn_id)
 
     def arms(self) -> Arms | None:
-        """Those that the sidecar finds in the log. None if it is empty or cannot be read."""
+        """Those assigned before the first turn ended. None if the log is empty or unreadable."""
         if self.is_empty:
             return None
-        with self._warning(), self._locked() as file:
+        with warning_on_failure(self._path), self._locked() as file:
             file.seek(0)
             arms: Arms = {}
-            for line in (line for line in file if b'"ab.assigned"' in line):
-                with suppress(ValueError):
+            for line in BytesIO(file.read(_MAX_OPENING_BYTES)):
+                if _TURN_END.search(line):
+                    break
+                with suppress(ValueError, RecursionError):
                     arm = json.decode(line, type=_Assignment).data
                     arms.setdefault(arm.experiment, arm.variant)
             return arms
         return None
-
-    @contextmanager
-    def _warning(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            log.warning("cannot record to %s: %s", self._path, error.strerror)
-        except Exception as error:  # its message may quote the data
-            why = f"the data is not a JSON object ({type(error).__name__})"
-            log.warning("cannot record to %s: %s", self._path, why)
 
     @contextmanager
     def _locked(self) -> Iterator[BinaryIO]:
@@ -86,6 +95,10 @@ class EventLog:
             finally:
                 with suppress(OSError):  # closing would leave it locked by a child forked meanwhile
                     fcntl.flock(file, fcntl.LOCK_UN)
+
+    def _begin(self, file: BinaryIO, opening: Iterable[Entry]) -> None:
+        if not file.seek(0, os.SEEK_END):
+            self._write(file, opening)
 
     def _write(self, file: BinaryIO, entries: Iterable[Entry], turn_id: str | None = None) -> None:
         at = datetime.fromtimestamp(self._clock(), UTC).isoformat(timespec="milliseconds")

@@ -7,9 +7,11 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from exporter.client.arm_memory import ArmMemory
 from exporter.client.event_log import Entry, EventLog, log
 from exporter.config.enrollment import (
     Arms,
@@ -23,6 +25,8 @@ from exporter.config.folder import load_experiments, read_folder
 from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
 from exporter.errors import UserError
 
+Append = Callable[[Entry, str], None]  # writes an entry of the turn with this id
+
 
 class Recorder:
     """`config` is the folder that the sidecar reads. Changes to it apply to later sessions."""
@@ -35,8 +39,8 @@ class Recorder:
         agent: str | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._root = Path(state_root).absolute()
-        self._config = None if config is None else Path(config).absolute()
+        self._root = Path(os.path.expanduser(state_root)).absolute()
+        self._config = None if config is None else Path(os.path.expanduser(config)).absolute()
         self._agent = agent
         self._clock = clock
         self._files = read_folder(self._config)
@@ -57,14 +61,22 @@ class Recorder:
         if request.is_eval:
             return RecordedSession(None, {}, {})
         experiments = self._current_experiments()
-        folder = self._root / (self._agent or "") / "sessions" / session_id
-        events = EventLog(folder / "events.ndjson", self._clock)
+        folder = self._root / (self._agent or "")
+        events = EventLog(folder / "sessions" / session_id / "events.ndjson", self._clock)
+        memory = ArmMemory(folder, session_id)
+        remembered = memory.recall()
         if events.is_empty:
-            events.begin(_opening(request, choose_arms(experiments, request, _warn_of_split)))
+            if (arms := remembered) is None:
+                arms = choose_arms(experiments, request, _warn_of_split)
+            events.begin(_opening(request, arms))
         # The log has the last word: another caller may have won, or the write been cut short.
-        if (arms := events.arms()) is None:
+        if (logged := events.arms()) is None:
             return RecordedSession(None, {}, {})  # so that no arm gets turns that ran without it
-        return RecordedSession(events, arms, variants_of(experiments, arms))
+        if remembered is None:
+            memory.keep(logged)
+        arms = logged or remembered or {}  # a log that was trimmed from the top names none
+        append = partial(events.append, _opening(request, arms))
+        return RecordedSession(append, arms, variants_of(experiments, arms))
 
     def _current_experiments(self) -> Mapping[str, Experiment]:
         files = self._files
@@ -78,28 +90,29 @@ class Recorder:
 
 
 class RecordedSession:
-    def __init__(self, events: EventLog | None, arms: Arms, variants: dict[str, Variant]) -> None:
+    def __init__(self, append: Append | None, arms: Arms, variants: dict[str, Variant]) -> None:
         self.abs = arms
         """Each experiment's variant key, or None where the session was skipped."""
         self.variants = variants
         """The declaration of each of those variants."""
         self.instructions = instructions_of(variants)
         """What to append to the agent's own instructions, on every turn."""
-        self._events = events
+        self._append = append
 
     def turn(self) -> "Turn":
         """Use it in `with`. The turn fails if that raises, and is cancelled if interrupted."""
-        return Turn(self._events)
+        return Turn(self._append)
 
 
 class Turn:
     """Any thread may call its methods."""
 
-    def __init__(self, events: EventLog | None) -> None:
-        self._events = events
+    def __init__(self, append: Append | None) -> None:
+        self._append = append
         self._id = f"turn_{os.urandom(6).hex()}"
         self._tokens: list[tuple[str, int]] = []  # added up at the end, so threads need no lock
         self._costs: list[float] = []
+        self._has_unpriced_call = False
         self._failure: dict[str, str] | None = None
 
     def __enter__(self) -> Self:
@@ -124,16 +137,21 @@ class Turn:
         cache_write_tokens: int | None = None,
         cost_usd: float | None = None,
     ) -> None:
-        """Adds one model call's usage. A turn with no `cost_usd` counts as unpriced."""
-        for key, tokens in (
-            ("inputTokens", input_tokens),
-            ("outputTokens", output_tokens),
-            ("cacheReadTokens", cache_read_tokens),
-            ("cacheWriteTokens", cache_write_tokens),
-        ):
-            if (amount := _amount(tokens, key, MAX_TOKENS)) is not None:
-                self._tokens.append((key, int(amount)))
-        if (cost := _amount(cost_usd, "costUsd", MAX_DOLLARS)) is not None:
+        """Adds one model call's usage. With tokens, and no `cost_usd` or 0, it is unpriced."""
+        given = {
+            "inputTokens": input_tokens,
+            "outputTokens": output_tokens,
+            "cacheReadTokens": cache_read_tokens,
+            "cacheWriteTokens": cache_write_tokens,
+        }
+        amounts = {key: _amount(value, key, MAX_TOKENS) for key, value in given.items()}
+        self._tokens.extend([(key, int(n)) for key, n in amounts.items() if n is not None])
+        cost = _amount(cost_usd, "costUsd", MAX_DOLLARS)
+        is_cost_invalid = cost is None and cost_usd is not None
+        # Gateways give a cost of 0 for a model that they cannot price.
+        if is_cost_invalid or (not cost and any(amounts.values())):
+            self._has_unpriced_call = True
+        elif cost is not None:
             self._costs.append(cost)
 
     def fail(self, code: str = "failed", *, cancelled: bool = False) -> None:
@@ -143,17 +161,24 @@ class Turn:
 
     def event(self, type: str, data: Mapping[str, Any] | None = None) -> None:
         """Writes an event of your own, for a derive rule to count."""
-        if self._events:
-            self._events.append((type, data), self._id)
+        if self._append:
+            self._append((type, data), self._id)
 
     def _ending(self) -> Entry:
         if self._failure:
-            return "turn.failed", self._failure
+            return "turn.failed", self._failure | self._spent()
+        return "turn.completed", self._spent()
+
+    def _spent(self) -> dict[str, Any]:
         usage: dict[str, int] = {}
         for key, tokens in self._tokens:
             usage[key] = usage.get(key, 0) + tokens
-        cost = {"cost": {"totalUsd": sum(self._costs)}} if self._costs else {}
-        return "turn.completed", {"usage": usage, **cost}
+        spent: dict[str, Any] = {"usage": usage} if usage else {}
+        if self._costs:
+            spent["cost"] = {"totalUsd": sum(self._costs)}
+            if self._has_unpriced_call:
+                spent["cost"]["isPartial"] = True
+        return spent
 
 
 def _opening(request: EnrollmentRequest, arms: Arms) -> list[Entry]:

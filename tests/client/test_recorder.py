@@ -72,6 +72,36 @@ def test_a_turn_that_raises_is_recorded_as_failed_without_its_message(rig, recor
     )
 
 
+def test_a_failed_turn_records_what_it_spent(rig, recorder):
+    with pytest.raises(KeyError), recorder.session("ses_1").turn() as turn:
+        turn.usage(input_tokens=10, cost_usd=5)
+        raise KeyError
+    spent = {"usage": {"inputTokens": 10}, "cost": {"totalUsd": 5}}
+    assert events(rig)[-1]["data"] == {"code": "KeyError", "status": "error", **spent}
+
+
+PRICED = {"input_tokens": 10, "cost_usd": 0.25}
+AT_LEAST = {"totalUsd": 0.25, "isPartial": True}
+
+
+@pytest.mark.parametrize(
+    ("calls", "cost"),
+    [
+        ([PRICED, {"output_tokens": 1}], AT_LEAST),
+        ([{"cache_read_tokens": 1, "cost_usd": 0}, PRICED], AT_LEAST),
+        ([PRICED, {"cost_usd": float("nan")}], AT_LEAST),
+        ([PRICED, {"input_tokens": 0}, {"cost_usd": 0}, {}], {"totalUsd": 0.25}),
+        ([{"input_tokens": 10, "cost_usd": 0}], None),
+        ([{"cost_usd": 0}], {"totalUsd": 0}),
+    ],
+)
+def test_a_cost_is_whole_only_if_every_call_with_tokens_has_one(rig, recorder, calls, cost):
+    with recorder.session("ses_1").turn() as turn:
+        for call in calls:
+            turn.usage(**call)
+    assert events(rig)[-1]["data"].get("cost") == cost
+
+
 def test_reopening_keeps_the_arms_whatever_the_config_now_says(rig, recorder):
     with recorder.session("ses_1").turn():
         pass
@@ -106,7 +136,7 @@ def test_the_agent_goes_on_when_the_log_cannot_be_written(rig, recorder, caplog)
         shutil.rmtree(rig.root)
         rig.root.touch()
     assert recorder.session("ses_2").abs == {}
-    assert caplog.text.count("cannot record") == 3
+    assert caplog.text.count("cannot record") == 4
 
 
 @pytest.mark.parametrize("bad", [float("nan"), float("inf"), -5, 10**13, "CANARY", object()])
@@ -115,7 +145,8 @@ def test_a_bad_usage_value_costs_only_itself(rig, recorder, caplog, bad):
         turn.usage(input_tokens=10, cost_usd=0.25)
         turn.usage(input_tokens=bad, output_tokens=2, cost_usd=bad)
     usage = {"inputTokens": 10, "outputTokens": 2}
-    assert events(rig)[-1]["data"] == {"usage": usage, "cost": {"totalUsd": 0.25}}
+    cost = {"totalUsd": 0.25, "isPartial": True}
+    assert events(rig)[-1]["data"] == {"usage": usage, "cost": cost}
     assert "left inputTokens out" in caplog.text
     assert "CANARY" not in caplog.text
 
