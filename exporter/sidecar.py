@@ -19,8 +19,9 @@ from exporter.outputs.callbacks import Callbacks
 from exporter.outputs.families import Family
 from exporter.outputs.published import Health, Published
 from exporter.outputs.self_metrics import all_families
-from exporter.pipeline.loop import Every, Loop
+from exporter.pipeline.loop import Loop
 from exporter.pipeline.stores import Stores
+from exporter.pipeline.timer import Every
 from exporter.problem_log import Clock, ProblemLog, log
 from exporter.web.access import Access
 from exporter.web.app import make_app

@@ -1,4 +1,4 @@
-"""The thread that writes: one open ledger, and everything that is done on a schedule."""
+"""The thread that writes. It opens the ledger, steps the scheduler, and does the chores."""
 
 import time
 from collections.abc import Callable
@@ -7,7 +7,6 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from exporter.config.loader import Config
-from exporter.core.facts import SessionKey
 from exporter.core.problems import Failed
 from exporter.core.snapshot import Snapshot
 from exporter.ledger.journal import Journal
@@ -18,29 +17,17 @@ from exporter.outputs.published import Health
 from exporter.pipeline.bookkeeper import Bookkeeper
 from exporter.pipeline.enroller import Enroller
 from exporter.pipeline.notices import why_silent
+from exporter.pipeline.scheduler import Scheduler
 from exporter.pipeline.stores import Stores
 from exporter.pipeline.tailer import Tailer
+from exporter.pipeline.timer import Every
 from exporter.problem_log import Clock, ProblemLog, log
-from exporter.sources import notifier, sources_for, sweep
+from exporter.sources import sources_for
+from exporter.sources.notifier import Notifier
+from exporter.sources.sweep import Sweep
 
 _DRAIN_SECONDS = 1.5
 _CALLBACK_SECONDS = 0.5
-
-
-class Every:
-    """True at most once in so many seconds."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._last = float("-inf")
-
-    def __call__(self, now: float) -> bool:
-        if is_due := abs(now - self._last) >= self._seconds:
-            self._last = now
-        return is_due
-
-    def remaining(self, now: float) -> float:
-        return max(self._seconds - abs(now - self._last), 0)
 
 
 class Loop:
@@ -71,15 +58,14 @@ class Loop:
         self._view = stack.enter_context(closing(LedgerView(path)))
         self._callbacks = stack.enter_context(closing(callbacks))
         self._follow_callbacks()
-        self._tailer = Tailer(self._sources, self._books, health, problems, clock)
-        self._notifier = notifier.Notifier(
-            self._sources,
-            self._tailer.sweep,
-            inbox.put,
-            partial(problems.report, Failed.watch),
-        )
-        stack.callback(self._notifier.close)
-        enroller = Enroller(
+        self._tailer = Tailer(self._sources, self._books, health, clock)
+        self._sweep = Sweep(self._sources)
+        notifier = None
+        if settings.notifications:
+            notifier = Notifier(self._sources, inbox.put, partial(problems.report, Failed.watch))
+            stack.callback(notifier.close)
+        self._scheduler = Scheduler(self._tailer, self._sweep, notifier, health, problems, clock)
+        self._enroller = Enroller(
             self._sources,
             journal,
             self._view,
@@ -88,54 +74,46 @@ class Loop:
             clock,
             lambda: inbox.put([]),
         )
-        self.stores = Stores(self._view, enroller)
-        self._is_time_to_sweep = Every(sweep.INTERVAL)
-        self._is_time_to_poll = Every(notifier.POLL_SECONDS)
+        self.stores = Stores(self._view, self._enroller)
         self._is_time_to_save = Every(5)
         self._is_time_to_prune = Every(60)
-        self._is_time_for_strays = Every(60)
+        self._is_time_to_prune_more = Every(0.5)
         self._has_more_to_prune = False
 
     @property
     def is_busy(self) -> bool:
-        return self._tailer.is_busy
+        return self._scheduler.is_busy
 
     def start(self, is_stopping: Callable[[], bool]) -> None:
         self.adopt_config()
-        self._tailer.replay(is_stopping)
+        if self._tailer.replay(is_stopping):
+            self._sweep.remember(self._books.ledger.stamps())
+            self._scheduler.catch_up()
 
     def adopt_config(self) -> None:
-        self._tailer.adopt(self._config().declared.plan)
+        self._books.adopt(self._config().declared.plan)
+        self._scheduler.start_recount()
         self._save()
 
     def wait(self) -> list[str]:
         """Returns the changed paths, as soon as there is something to do."""
-        timeout = self._is_time_to_sweep.remaining(self._clock())
-        if self.is_busy:
-            timeout = 0
-        elif self._notifier.polled:
-            timeout = min(timeout, self._is_time_to_poll.remaining(self._clock()))
-        return self._notified(timeout)
+        paths: list[str] = []
+        with suppress(Empty):
+            paths += self._inbox.get(timeout=self._scheduler.seconds_to_wait())
+            while True:
+                paths += self._inbox.get_nowait()
+        return paths
 
     def step(self, paths: list[str]) -> None:
         health = self._health
         health.heartbeat = now = self._clock()
         if self._view.damage:
             raise self._view.damage
-        due = self._urgent(paths)
-        if is_sweep := self._is_time_to_sweep(now):
-            # Finding and reading each take a while, so what is urgent goes before either.
-            self._tailer.step(due)
-            due = self._tailer.find()
-            self._tailer.step(self._urgent(self._notified(timeout=0)))
-        if self._is_time_for_strays(now):
-            due += self._tailer.strays()
-        self._tailer.step(due)
-        self.stores.enroller.note_counted(self._tailer.last_enrollment)
+        self._scheduler.step(paths)
+        self._enroller.note_counted(self._tailer.last_enrollment)
         self._callbacks.offer(self._books.metadata.last_sample)
-        if is_sweep:
-            self._do_chores(now)
-        if not health.is_ready and not self._tailer.is_behind:
+        self._do_chores(now)
+        if not health.is_ready and not self._scheduler.is_behind:
             health.is_ready = True
             log.info(
                 "ready: %s sessions, ledger %s", f"{health.sessions:,}", self._books.metadata.id
@@ -146,9 +124,9 @@ class Loop:
         if not self._books.metadata.replayed:
             return
         deadline = time.monotonic() + _DRAIN_SECONDS
-        self._tailer.step(self._tailer.find(everything=True))
-        while self._tailer.is_behind and time.monotonic() < deadline:
-            self._tailer.step(())
+        self._scheduler.catch_up()
+        while self._scheduler.is_behind and time.monotonic() < deadline:
+            self._scheduler.step()
         self._callbacks.offer(self._books.metadata.last_sample)
         self._callbacks.finish(_CALLBACK_SECONDS)
         self._books.save(delivered=self._callbacks.positions())
@@ -159,30 +137,15 @@ class Loop:
         self._health.on_sample_since = self._callbacks.calling_since
         return delivered
 
-    def _notified(self, timeout: float) -> list[str]:
-        paths: list[str] = []
-        with suppress(Empty):
-            paths += self._inbox.get(timeout=timeout)
-            while True:
-                paths += self._inbox.get_nowait()
-        return paths
-
-    def _urgent(self, paths: list[str]) -> list[SessionKey]:
-        now = self._clock()
-        changed = self._notifier.keys_for(paths, now)
-        if self._is_time_to_poll(now):
-            changed += self._tailer.sweep.changed(self._notifier.polled, now)
-        return changed
-
     def _do_chores(self, now: float) -> None:
-        if self._config().settings.notifications:
-            self._notifier.follow(now, ())
         if self._is_time_to_save(now):
             self._save()
             self._explain_silence()
-            if not self._tailer.is_behind:
+            if not self._scheduler.is_behind:
                 self._books.check_enrollments()
-        if self._is_time_to_prune(now) or self._has_more_to_prune:
+        if self._is_time_to_prune(now) or (
+            self._has_more_to_prune and self._is_time_to_prune_more(now)
+        ):
             self._has_more_to_prune = self._books.prune()
 
     def _save(self) -> None:
@@ -190,9 +153,9 @@ class Loop:
         self._books.save(delivered=delivered, last_enrollment=self._tailer.last_enrollment)
 
     def _explain_silence(self) -> None:
-        if self._tailer.is_behind:
+        if self._scheduler.is_behind:
             return
-        found = {name for (name, _), shelf in self._tailer.sweep.shelves.items() if shelf.stamps}
+        found = self._sweep.sources_with_sessions()
         notice = why_silent(
             self._sources, self._books.snapshot, found, self._books.metadata.has_read
         )

@@ -14,7 +14,7 @@ _COARSEST_CLOCK = 1.0
 
 def open_folder(root: str, *names: str) -> int:
     """Opens a folder under `root` without following any link on the way down."""
-    # The root itself may be a link, so it goes in one call with the first name.
+    # O_NOFOLLOW applies only to a path's last part, so the root itself may be a link.
     descriptor = os.open(f"{root}/{names[0] if names else '.'}", _FOLDER | os.O_NOFOLLOW)
     for name in names[1:]:
         parent = descriptor
@@ -36,12 +36,12 @@ def open_file(folder: int, name: str) -> tuple[int, os.stat_result]:
 
 
 def stamp_of(status: os.stat_result) -> int:
-    """No process seeds the hash of integers. Were Python to change it, each log is checked once."""
+    """Stamps are stored, which is safe because integers hash the same in every process."""
     return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 def trusted_stamp(status: os.stat_result) -> int:
-    """A file written just now could change again within one tick of the file system's clock."""
+    """UNSURE for a file written just now, which could change again and keep the same times."""
     return UNSURE if abs(time.time() - status.st_mtime) < _COARSEST_CLOCK else stamp_of(status)
 
 
@@ -52,7 +52,7 @@ def subfolders(path: str) -> list[str]:
 
 
 def explain(error: OSError, path: str) -> str:
-    """Why `path` cannot be read, and for want of permission, which user could."""
+    """Why `path` cannot be read. If permission is denied, it names the user to run as."""
     reason = f"{path!r}: {error.strerror}"
     if error.errno in (errno.ELOOP, errno.ENOTDIR):
         return f"{reason} (links are not followed)"

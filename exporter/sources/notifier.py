@@ -1,84 +1,76 @@
-"""File notifications for the session folders that are likely to change. They are only hints."""
+"""File notifications for agents' folders and for chosen sessions. They are only hints."""
 
 import os
 import threading
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from watchfiles import watch
 
 from exporter.core.facts import SessionKey
 from exporter.sources.source import Source
-from exporter.sources.sweep import Sweep
+from exporter.sources.sweep import Agent
 from exporter.text import is_text
 
-# A watcher cannot take new paths, so it is rebuilt. Until then, new sessions are polled quickly.
-REBUILD_SECONDS = 5
-POLL_SECONDS = 0.025
-_MAX_POLLED = 320
-_MAX_BUSY = 256
+# A running watcher cannot take new paths, so it is replaced, at most this often.
+_REPLACE_SECONDS = 5
+# A watcher wakes once a step, and delivers a change one or two steps after it is made.
+_STEP_MS = 40
 
 
 class Notifier:
+    """Calls `deliver` with changed paths, and `on_failure` with a reason, on its own threads."""
+
     def __init__(
         self,
         sources: Mapping[str, Source],
-        sweep: Sweep,
         deliver: Callable[[list[str]], None],
         on_failure: Callable[[str], None],
     ) -> None:
-        self.polled: dict[SessionKey, None] = {}
         self._sources = sources
-        self._sweep = sweep
         self._deliver = deliver
         self._on_failure = on_failure
+        self._watchers: list[_Watcher] = []  # the newest is last
+        self._replaced = float("-inf")
+        # What the newest watcher was given, and which of those sessions are watched already.
+        self._agents: dict[str, Agent] = {}
         self._sessions: dict[str, SessionKey] = {}
-        self._shelves: dict[str, tuple[str, str]] = {}
-        self._watchers: list[_Watcher] = []
-        self._built = float("-inf")
+        self._given: set[SessionKey] = set()
+        self._watched: set[SessionKey] = set()
 
-    def keys_for(self, paths: Iterable[str], now: float) -> list[SessionKey]:
-        keys = []
+    def sessions_at(self, paths: Iterable[str]) -> tuple[list[SessionKey], list[SessionKey]]:
+        """The sessions whose files changed, and those whose folder came or went."""
+        changed, came_or_went = [], []
         for path in paths:
             folder, _, name = path.rpartition("/")
             if key := self._sessions.get(folder):
-                keys.append(key)
-            elif (shelf := self._shelves.get(folder)) and is_text(name):
-                if os.path.isfile(path):
-                    continue
-                keys.append(key := SessionKey(*shelf, name))
-                self._sweep.announce(key, now)
-                self._sessions.pop(path, None)  # a folder that is made again is no longer watched
-                if len(self.polled) < _MAX_POLLED:
-                    self.polled[key] = None
-        return keys
+                changed.append(key)
+            elif (agent := self._agents.get(folder)) and is_text(name) and not os.path.isfile(path):
+                came_or_went.append(SessionKey(*agent, name))
+        # A watch does not pass to a new folder of the same name.
+        self._given.difference_update(came_or_went)
+        self._watched.difference_update(came_or_went)
+        return changed, came_or_went
 
-    def follow(self, now: float, busy: Container[SessionKey]) -> None:
-        """Keeps the watches on the recent sessions. Call it after each sweep.
+    def watch(
+        self, agents: dict[str, Agent], sessions: set[SessionKey], now: float
+    ) -> set[SessionKey]:
+        """Moves the watches towards these folders and sessions. Returns the sessions watched now.
 
-        The busy ones are polled instead, which is cheaper than hearing of each of their writes.
+        Call it regularly, since a change takes several calls to come into effect.
         """
-        if self._watchers and self._watchers[-1].is_watching:
-            while len(self._watchers) > 1:
-                self._watchers.pop(0).stop()
-        recent = self._sweep.recent(now)
-        folders = {path: key for key in recent for path in self._sources[key.source].folders(key)}
-        let_go = set([key for key in recent if key in busy][:_MAX_BUSY])
-        sessions = {folder: key for folder, key in folders.items() if key not in let_go}
-        shelves = {shelf.path: key for key, shelf in self._sweep.shelves.items() if shelf.path}
-        unwatched = [key for folder, key in folders.items() if folder not in self._sessions]
-        self.polled = dict.fromkeys(unwatched[:_MAX_POLLED])
-        is_alive = self._watchers and self._watchers[-1].is_alive()
-        is_stale = let_go != set(unwatched) or shelves != self._shelves or not is_alive
-        if not (is_stale and shelves) or (
-            abs(now - self._built) < REBUILD_SECONDS and shelves == self._shelves
-        ):
-            return
-        self._sessions, self._shelves, self._built = sessions, shelves, now
-        self.polled |= dict.fromkeys(let_go)
-        paths = [path for path in (*shelves, *sessions) if os.path.isdir(path)]
-        self._watchers = [watcher for watcher in self._watchers if watcher.is_alive()]
-        step_ms = 10 if sessions or let_go else 50  # each step costs a wake-up
-        self._watchers.append(_Watcher(paths, step_ms, self._deliver, self._on_failure))
+        is_running = bool(self._watchers) and self._watchers[-1].is_alive()
+        if not is_running:
+            self._watched = set()
+        elif self._watchers[-1].has_begun:
+            self._watched = set(self._given)
+            for watcher in self._watchers[:-1]:
+                watcher.stop()
+        may_replace = abs(now - self._replaced) >= _REPLACE_SECONDS
+        is_wanted = sessions != self._given or not is_running
+        if agents and (agents != self._agents or (is_wanted and may_replace)):
+            self._replace(agents, sessions)
+            self._replaced = now
+        return set(self._watched)
 
     def close(self) -> None:
         for watcher in self._watchers:
@@ -86,19 +78,28 @@ class Notifier:
         for watcher in self._watchers:
             watcher.join()
 
+    def _replace(self, agents: dict[str, Agent], sessions: set[SessionKey]) -> None:
+        """The old watcher runs on until the new one has begun, so that nothing is missed."""
+        self._agents, self._given = agents, set(sessions)
+        self._watched &= sessions
+        self._sessions = {
+            path: key for key in sessions for path in self._sources[key.source].folders(key)
+        }
+        paths = [path for path in (*agents, *self._sessions) if os.path.isdir(path)]
+        self._watchers = [watcher for watcher in self._watchers if watcher.is_alive()]
+        self._watchers.append(_Watcher(paths, self._deliver, self._on_failure))
+
 
 class _Watcher(threading.Thread):
     def __init__(
         self,
         paths: list[str],
-        step_ms: int,
         deliver: Callable[[list[str]], None],
         on_failure: Callable[[str], None],
     ) -> None:
         super().__init__(name="watcher", daemon=True)
-        self.is_watching = False
+        self.has_begun = False
         self._paths = paths
-        self._step_ms = step_ms
         self._deliver = deliver
         self._on_failure = on_failure
         self._stopping = threading.Event()
@@ -112,8 +113,8 @@ class _Watcher(threading.Thread):
             for changes in watch(
                 *self._paths,
                 watch_filter=None,
-                debounce=10,
-                step=self._step_ms,
+                debounce=1,
+                step=_STEP_MS,
                 stop_event=self._stopping,
                 rust_timeout=400,
                 yield_on_timeout=True,
@@ -121,7 +122,7 @@ class _Watcher(threading.Thread):
                 recursive=False,  # a session's workspace can hold any number of folders
                 ignore_permission_denied=False,
             ):
-                self.is_watching = True
+                self.has_begun = True
                 if changes:
                     self._deliver([path for _, path in changes])
         except FileNotFoundError:

@@ -10,11 +10,12 @@ from exporter.core.problems import Problems
 from exporter.core.rules import Rules
 
 END = 1 << 62  # a position that no session reaches
-LIVE = END + 1  # the same, when another reading will follow, so this one may wait for a file
+LIVE = END + 1  # like END, but a later reading will follow, so this one may leave a file for it
 
-# A stamp stands for the state of a session's files: while it stays the same, nothing is new.
-UNSURE = 0
-MISSING = 1
+# A stamp is a hash of the sizes and times of a session's files. While it is the same, nothing is
+# new. Two values are special:
+UNSURE = 0  # read the session again, whatever its files look like
+MISSING = 1  # it has no log
 
 
 class Reading(Struct, gc=False):
@@ -22,7 +23,7 @@ class Reading(Struct, gc=False):
     cursor: Raw
     position: int
     more: bool  # the budget ran out before the end
-    stamp: int  # of what was read; UNSURE unless that is all there is
+    stamp: int  # UNSURE unless the reading took in all that the files hold
     modified: float
     bytes_read: int
     events_read: int
@@ -35,7 +36,7 @@ class Source(Protocol):
     root: str
 
     def agent_folders(self, problems: Problems) -> dict[str, str]:
-        """Each agent's folder of session folders."""
+        """For each agent, the folder that holds its sessions' folders."""
 
     def folder_name(self, session_id: str) -> str:
         """The name of the folder that a session has, given the id that its agent knows it by.
@@ -44,7 +45,7 @@ class Source(Protocol):
         """
 
     def folders(self, key: SessionKey) -> Iterable[str]:
-        """The folders whose own entries change when the session does. The first is the top."""
+        """The folders to watch for changes to the session. The first is the session's own."""
 
     def probe(self, agent_folder: str, session_id: str) -> tuple[int, float]:
         """The session's stamp and modification time, found cheaply."""

@@ -1,6 +1,7 @@
 """Finds new, changed and deleted sessions by polling. This is the truth; notifications are hints.
 
-Recent sessions are probed on every sweep. The others take turns, at a fixed rate.
+Recent sessions are checked on every sweep. Idle ones are checked in rotation, a fixed number each
+sweep. A change is reported once, so the caller must go on to read the session.
 """
 
 import heapq
@@ -16,145 +17,199 @@ from exporter.sources.files import stamp_of, trusted_stamp
 from exporter.sources.listing import list_agent_folders, list_session_ids
 from exporter.sources.source import MISSING, UNSURE, Source
 
-INTERVAL = 0.5
 RECENT_SECONDS = 3600
 MAX_RECENT = 512
-_RELIST_SECONDS = 60
-# A round of 10,000 sessions takes under 5 s, and one of 100,000 under a minute.
-_TURNS_PER_SWEEP = 1150
-_TURNS_PER_SWEEP_IF_LARGE = 875
+# At two sweeps a second, a rotation takes under 5 s for 10,000 sessions, and a minute for 100,000.
+_IDLE_PER_SWEEP = 1150
+_IDLE_PER_SWEEP_IF_LARGE = 875
 _LARGE = 12_000
-# The larger a folder, the less often it is listed: while it keeps changing, and when it does not.
-_LISTED_PER_SECOND = 250_000
-_RELISTED_PER_SECOND = 300
+# A folder is listed less often the more sessions it has. These are sessions listed per second.
+_LISTING_RATE_IF_CHANGED = 250_000
+_LISTING_RATE_IF_UNCHANGED = 300
+_RELIST_SECONDS = 60
 
-Place = tuple[str, str]  # a source and an agent
+Agent = tuple[str, str]  # the source's name and the agent's
 
 
 @dataclass
-class Shelf:
-    """One agent's folder of sessions."""
+class _AgentFolder:
+    """The folder that holds one agent's sessions."""
 
     path: str = ""
-    stamps: dict[str, int] = field(default_factory=dict)  # all that an idle session costs
-    stamp: int = UNSURE
+    stamps: dict[str, int] = field(default_factory=dict)  # by session id, as last seen
+    unsure: set[str] = field(default_factory=set)  # ids to read again even if their stamp stays
+    stamp: int = UNSURE  # the folder's own, when it was listed
     listed: float = float("-inf")
     notified: bool = False  # notifications have told of its changes since it was listed
+
+    def is_due_for_listing(self, now: float) -> bool:
+        age, count = abs(now - self.listed), len(self.stamps)
+        if age >= max(_RELIST_SECONDS, count / _LISTING_RATE_IF_UNCHANGED):
+            return True  # some file systems do not update a folder's time
+        is_left_to_notifications = self.notified and count >= _LARGE and age < _RELIST_SECONDS
+        if is_left_to_notifications or age < count / _LISTING_RATE_IF_CHANGED:
+            return False
+        try:
+            return stamp_of(os.stat(self.path)) != self.stamp
+        except OSError:
+            return True
+
+    def relist(self, now: float, problems: Problems) -> list[str]:
+        """The ids that came or went."""
+        try:
+            stamp = trusted_stamp(os.stat(self.path))
+        except OSError:
+            stamp = UNSURE
+        if (ids := list_session_ids(self.path, problems)) is None:
+            return []
+        self.stamp, self.listed, self.notified = stamp, now, False
+        came = [session_id for session_id in ids if session_id not in self.stamps]
+        self.stamps.update(dict.fromkeys(came, UNSURE))
+        went = list(self.stamps.keys() - set(ids)) if len(self.stamps) > len(ids) else []
+        for session_id in went:
+            del self.stamps[session_id]
+        self.unsure.difference_update(went)
+        return went + came
 
 
 class Sweep:
     def __init__(self, sources: Mapping[str, Source]) -> None:
-        self.shelves: dict[Place, Shelf] = {}
         self._sources = sources
+        self._folders: dict[Agent, _AgentFolder] = {}
         self._recent: dict[SessionKey, float] = {}
-        self._turns: list[tuple[Place, list[str]]] = []  # what is left of this round
+        self._rotation: list[tuple[Agent, list[str]]] = []  # those that it has yet to reach
         self._known_problems: set[tuple[object, str]] = set()
 
     def __len__(self) -> int:
-        return sum(len(shelf.stamps) for shelf in self.shelves.values())
+        return sum(len(folder.stamps) for folder in self._folders.values())
 
     def __contains__(self, key: SessionKey) -> bool:
-        shelf = self.shelves.get((key.source, key.agent))
-        return shelf is not None and key.id in shelf.stamps
+        folder = self._folders.get((key.source, key.agent))
+        return folder is not None and key.id in folder.stamps
+
+    def agent_folders(self) -> dict[str, Agent]:
+        return {folder.path: agent for agent, folder in self._folders.items() if folder.path}
+
+    def sources_with_sessions(self) -> set[str]:
+        return {source for (source, _), folder in self._folders.items() if folder.stamps}
 
     def remember(self, stamps: Iterable[tuple[str, str, str, int]]) -> None:
+        """Takes the stamps that the ledger has stored, so that unchanged logs are not read."""
         for source, agent, session_id, stamp in stamps:
             if source in self._sources:
-                shelf = self.shelves.get((source, agent))
-                if shelf is None:
-                    shelf = self.shelves[source, agent] = Shelf()
-                shelf.stamps[session_id] = stamp
+                folder = self._folders.get((source, agent))
+                if folder is None:
+                    folder = self._folders[source, agent] = _AgentFolder()
+                folder.stamps[session_id] = stamp
 
     def note(self, key: SessionKey, stamp: int, modified: float, now: float) -> None:
-        """Records what a reading saw."""
-        shelf = self.shelves.get((key.source, key.agent))
-        if shelf and key.id in shelf.stamps:
-            shelf.stamps[key.id] = stamp
-            self._touch(key, modified, now)
+        """Records what a reading saw at the end of the log."""
+        folder = self._folders.get((key.source, key.agent))
+        if folder and key.id in folder.stamps:
+            if stamp == UNSURE:
+                folder.unsure.add(key.id)
+            else:
+                folder.stamps[key.id] = stamp
+                folder.unsure.discard(key.id)
+            self._note_change(key, modified, now)
 
     def announce(self, key: SessionKey, now: float) -> None:
-        """Takes a notification's word that a session's folder came or went."""
-        if shelf := self.shelves.get((key.source, key.agent)):
-            shelf.stamps[key.id], shelf.notified = UNSURE, True
-            self._touch(key, now, now)
+        """Records a notification that a session's folder came or went."""
+        if folder := self._folders.get((key.source, key.agent)):
+            folder.stamps[key.id], folder.notified = UNSURE, True
+            self._note_change(key, now, now)
 
-    def recent(self, now: float) -> list[SessionKey]:
-        """The sessions that changed lately, newest first."""
-        newest = heapq.nlargest(MAX_RECENT, self._recent, key=self._recent.__getitem__)
+    def recent(self, now: float) -> dict[SessionKey, float]:
+        """The sessions that changed lately and when they did, newest first."""
+        newest = heapq.nlargest(MAX_RECENT, self._recent.items(), key=itemgetter(1))
         since = now - RECENT_SECONDS
-        self._recent = {key: self._recent[key] for key in newest if self._recent[key] > since}
-        if self._recent and self._recent[newest[0]] > now:  # the clock was set back
-            self._recent = {key: min(moment, now) for key, moment in self._recent.items()}
-        return list(self._recent)
+        # A time is ahead of `now` if the clock was set back.
+        self._recent = {key: at if at < now else now for key, at in newest if at > since}
+        return dict(self._recent)
 
     def sweep(self, now: float, problems: Problems, *, everything: bool) -> list[SessionKey]:
-        """The sessions that need reading, the likeliest to be waited for first."""
-        due = self.changed(self.recent(now), now)
+        """The sessions that need reading, the recent ones first."""
+        due = self.changed(self.recent(now), now, or_unsure=True)
         due += self._came_or_went(now, problems, everything)
-        for place, ids in self._everyone() if everything else self._next_turns():
-            due += self._probe(place, ids, now, touch=everything)
+        for agent, ids in self._all_ids() if everything else self._next_in_rotation():
+            due += self._probe(agent, ids, now, or_unsure=True, find_recent=everything)
         return list(dict.fromkeys(due))
 
-    def changed(self, keys: Iterable[SessionKey], now: float) -> list[SessionKey]:
+    def changed(
+        self, keys: Iterable[SessionKey], now: float, *, or_unsure: bool = False
+    ) -> list[SessionKey]:
         changed: list[SessionKey] = []
-        for place, group in groupby(keys, itemgetter(0, 1)):
-            changed += self._probe(place, [key.id for key in group], now)
+        for agent, group in groupby(keys, itemgetter(0, 1)):
+            changed += self._probe(agent, [key.id for key in group], now, or_unsure=or_unsure)
         return changed
 
     def _probe(
-        self, place: Place, ids: list[str], now: float, *, touch: bool = False
+        self,
+        agent: Agent,
+        ids: list[str],
+        now: float,
+        *,
+        or_unsure: bool,
+        find_recent: bool = False,
     ) -> Iterator[SessionKey]:
         """Yields those that changed. This loop is most of what an idle sidecar does."""
-        if not ((shelf := self.shelves.get(place)) and shelf.path):
+        if not ((folder := self._folders.get(agent)) and folder.path):
             return
-        probe, stamps, path = self._sources[place[0]].probe, shelf.stamps, shelf.path
+        probe, stamps, path = self._sources[agent[0]].probe, folder.stamps, folder.path
+        unsure = folder.unsure if or_unsure else ()
         for session_id in ids:
             try:
                 stamp, modified = probe(path, session_id)
             except OSError as error:
                 stamp, modified = MISSING if isinstance(error, FileNotFoundError) else UNSURE, 0
-            if stamp != stamps.get(session_id, stamp) or (stamp == UNSURE and session_id in stamps):
-                yield SessionKey(*place, session_id)
-            elif touch:
-                self._touch(SessionKey(*place, session_id), modified, now)
+            if (known := stamps.get(session_id)) is None:
+                continue
+            if stamp != known or session_id in unsure or (stamp == UNSURE and or_unsure):
+                stamps[session_id] = stamp
+                yield (key := SessionKey(*agent, session_id))
+                self._note_change(key, modified, now)
+            elif find_recent:
+                self._note_change(SessionKey(*agent, session_id), modified, now)
 
-    def _touch(self, key: SessionKey, modified: float, now: float) -> None:
+    def _note_change(self, key: SessionKey, modified: float, now: float) -> None:
         if modified > now - RECENT_SECONDS:
             self._recent[key] = min(modified, now)
             if len(self._recent) > 4 * MAX_RECENT:
-                self.recent(now)
+                self.recent(now)  # drops the oldest
 
-    def _everyone(self) -> list[tuple[Place, list[str]]]:
-        return [(place, list(shelf.stamps)) for place, shelf in self.shelves.items()]
+    def _all_ids(self) -> list[tuple[Agent, list[str]]]:
+        return [(agent, list(folder.stamps)) for agent, folder in self._folders.items()]
 
-    def _next_turns(self) -> Iterator[tuple[Place, list[str]]]:
+    def _next_in_rotation(self) -> Iterator[tuple[Agent, list[str]]]:
         count = len(self)
-        share = min(count, _TURNS_PER_SWEEP if count < _LARGE else _TURNS_PER_SWEEP_IF_LARGE)
-        while share > 0:
-            self._turns = self._turns or self._everyone()
-            place, ids = self._turns[-1]
-            yield place, ids[-share:]
-            if len(ids) <= share:
-                self._turns.pop()
-            left, ids[-share:] = share - len(ids), []
-            share = left
+        wanted = min(count, _IDLE_PER_SWEEP if count < _LARGE else _IDLE_PER_SWEEP_IF_LARGE)
+        while wanted > 0:
+            self._rotation = self._rotation or self._all_ids()
+            agent, ids = self._rotation[-1]
+            taken, ids[-wanted:] = ids[-wanted:], []
+            if not ids:
+                self._rotation.pop()
+            wanted -= len(taken)
+            yield agent, taken
 
     def _came_or_went(self, now: float, problems: Problems, everything: bool) -> list[SessionKey]:
         found, keys = Problems(), []
         for source in self._sources.values():
             if (paths := list_agent_folders(source, found)) is None:
                 continue
-            known = [agent for name, agent in self.shelves if name == source.name]
+            known = [agent for name, agent in self._folders if name == source.name]
             for agent in dict.fromkeys((*paths, *known)):
-                shelf = self.shelves.setdefault((source.name, agent), Shelf())
+                folder = self._folders.setdefault((source.name, agent), _AgentFolder())
                 if agent not in paths:
-                    ids = list(self.shelves.pop((source.name, agent)).stamps)
+                    ids = list(self._folders.pop((source.name, agent)).stamps)
                 else:
-                    shelf.path = paths[agent]
-                    ids = _relist(shelf, now, found) if everything or _is_due(shelf, now) else []
+                    folder.path = paths[agent]
+                    is_due = everything or folder.is_due_for_listing(now)
+                    ids = folder.relist(now, found) if is_due else []
                 keys += [SessionKey(source.name, agent, session_id) for session_id in ids]
+        self.changed(keys, now)  # takes their stamps, so that they are not reported again
         for key in keys[-MAX_RECENT:]:
-            self._touch(key, now, now)  # a new session's log may be a moment behind its folder
+            self._note_change(key, now, now)  # a new session's log may come just after its folder
         self._report_new(found, problems)
         return keys
 
@@ -165,33 +220,3 @@ class Sweep:
                 problems.add(kind, problem.first, problem.count)
         if found:
             self._known_problems = {(kind, problem.first) for kind, problem in found.items()}
-
-
-def _is_due(shelf: Shelf, now: float) -> bool:
-    age, count = abs(now - shelf.listed), len(shelf.stamps)
-    if age >= max(_RELIST_SECONDS, count / _RELISTED_PER_SECOND):
-        return True  # on some file systems, a folder's time says nothing
-    is_trusted = shelf.notified and count >= _LARGE and age < _RELIST_SECONDS
-    if is_trusted or age < count / _LISTED_PER_SECOND:
-        return False
-    try:
-        return stamp_of(os.stat(shelf.path)) != shelf.stamp
-    except OSError:
-        return True
-
-
-def _relist(shelf: Shelf, now: float, problems: Problems) -> list[str]:
-    """The ids that came or went."""
-    try:
-        stamp = trusted_stamp(os.stat(shelf.path))
-    except OSError:
-        stamp = UNSURE
-    if (ids := list_session_ids(shelf.path, problems)) is None:
-        return []
-    shelf.stamp, shelf.listed, shelf.notified = stamp, now, False
-    came = [session_id for session_id in ids if session_id not in shelf.stamps]
-    shelf.stamps.update(dict.fromkeys(came, UNSURE))
-    went = list(shelf.stamps.keys() - set(ids)) if len(shelf.stamps) > len(ids) else []
-    for session_id in went:
-        del shelf.stamps[session_id]
-    return went + came

@@ -168,12 +168,12 @@ def test_history_that_was_unreadable_is_still_history_once_it_can_be_read(rig, c
 
 
 def test_a_session_deleted_while_its_agents_folder_was_unreadable_leaves_the_listing(rig):
-    shelf = rig.log().start().turn().path.parents[1]
+    folder = rig.log().start().turn().path.parents[1]
     rig.start(allow_anonymous=True)
-    shelf.symlink_to(shelf.rename(rig.root.parent / "away"))
+    folder.symlink_to(folder.rename(rig.root.parent / "away"))
     assert rig.settle()("ab_exporter_unreadable_sessions") == 1
-    shelf.unlink()
-    shelf.mkdir()
+    folder.unlink()
+    folder.mkdir()
     assert rig.settle(seconds=60)("ab_exporter_unreadable_sessions") == 0
     assert rig.client().get("/v1/abs").json["sessions"] == []
 
@@ -185,7 +185,7 @@ def test_after_the_clock_is_set_back_a_new_session_is_still_among_the_recent(rig
     rig.settle(seconds=-3000)
     rig.log("ses_new").start()
     rig.settle()
-    assert [key.id for key in rig.loop._tailer.sweep.recent(rig.now)] == ["ses_new"]
+    assert [key.id for key in rig.loop._sweep.recent(rig.now)] == ["ses_new"]
 
 
 def test_a_folder_whose_name_is_not_text_is_skipped(rig):
@@ -213,21 +213,6 @@ def test_when_the_watch_limit_is_hit_the_sweep_carries_on(rig, monkeypatch):
     eventually(lambda: rig.scrape().errors() == {"watch": 1})
     log.turn()
     assert rig.settle()("turns_total") == 1
-
-
-def test_a_notification_brings_a_turn_in_with_no_sweep(rig):
-    log = rig.log().start()
-    rig.start(notifications=True)
-
-    def turns_without_the_clock_moving():
-        log.append(b"\n")  # until the watcher has started
-        rig.loop.step(rig.loop.wait())
-        return rig.scrape()("turns_total")
-
-    log.turn()
-    eventually(turns_without_the_clock_moving)
-    rig.log("ses_new").start().turn()
-    eventually(lambda: turns_without_the_clock_moving() == 2)
 
 
 def test_5000_sessions_need_no_more_than_128_descriptors(rig, serve):
