@@ -171,13 +171,17 @@ def test_changed_settings_take_effect_without_a_restart(rig, serve):
     served.shows("turns_total", 0)
 
 
-def test_idle_and_slow_clients_do_not_hold_up_a_scrape(serve, cleanup):
-    served = serve().ready()
-    address = ("127.0.0.1", urlsplit(served.url).port)
+@pytest.mark.slow
+def test_more_idle_clients_than_descriptors_hold_up_neither_scrapes_nor_counting(
+    rig, serve, cleanup
+):
+    served = serve(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128)))
+    address = ("127.0.0.1", urlsplit(served.ready().url).port)
     for number in range(150):
         client = cleanup.enter_context(socket.create_connection(address))
         client.sendall(b"GET /metrics HTTP/1.1\r\nHost:"[: number % 30])
-    assert served.scrape()("ab_exporter_ready") == 1
+    rig.log().start().turn()
+    assert served.shows("turns_total", 1).dropped() == {}
 
 
 def test_when_asked_to_linger_it_serves_the_last_turn_once_more(rig, serve):
