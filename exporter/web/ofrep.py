@@ -65,8 +65,9 @@ class OfrepRoute:
 
     def _flag(self, name: str, arms: Arms) -> dict[str, object]:
         if (key := arms.get(name)) is None:
-            # With no value, the client uses its default. Stock clients insist on some variant.
-            return {"key": name, "reason": "SPLIT" if name in arms else "DISABLED", "variant": ""}
+            # With no value, the client uses its default. Python's insists on some variant, and
+            # Go's takes a missing value for an error under any other reason.
+            return {"key": name, "reason": "DISABLED", "variant": ""}
         metadata: dict[str, str | None] = {}
         experiments = self._context.config().declared.experiments
         if variant := variants_of(experiments, arms).get(name):

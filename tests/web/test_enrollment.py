@@ -263,6 +263,7 @@ def test_ofrep_evaluates_all_flags_at_once(rig, enroll):
     )
     values = {flag["key"]: flag.get("value") for flag in answer.json["flags"]}
     assert values == {"exp": "b", "skip": None, "theirs": "x"}
+    assert [flag["reason"] for flag in answer.json["flags"]] == ["SPLIT", "DISABLED", "SPLIT"]
 
 
 def test_the_stock_openfeature_client_gets_arms_and_skips(rig, serve, cleanup):
