@@ -97,6 +97,7 @@ def connect_to_write(path: Path, version: int, schema: str) -> sqlite3.Connectio
         connection.execute("PRAGMA journal_mode = WAL")
         # What was published must survive a power cut, or a counter would fall.
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA fullfsync = ON")  # macOS's fsync stops at the drive's cache
         connection.execute(f"PRAGMA journal_size_limit = {8 << 20}")
         if not _layout(connection):
             connection.executescript(f"BEGIN; {schema} PRAGMA user_version = {version}; COMMIT;")

@@ -3,6 +3,7 @@
 import os
 import resource
 import shutil
+import sys
 
 import pytest
 
@@ -188,6 +189,7 @@ def test_after_the_clock_is_set_back_a_new_session_is_still_among_the_recent(rig
     assert [key.id for key in rig.loop._sweep.recent(rig.now)] == ["ses_new"]
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS refuses such a name")
 def test_a_folder_whose_name_is_not_text_is_skipped(rig):
     rig.log().start().turn()
     os.mkdir(bytes(rig.root / "sessions") + b"/\xff")
