@@ -10,6 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from exporter.config.loader import Config, ConfigLoader
+from exporter.config.tokens import check_tokens
 from exporter.core.problems import Failed, type_and_place
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
@@ -65,7 +66,9 @@ class Sidecar:
         self.app = make_app(context)
 
     def published(self) -> Published:
+        has_valid_tokens = self._access.has_valid_tokens()
         health, problems = copy(self.health), self._problems.counts()
+        health.is_config_valid &= has_valid_tokens
         return Published(self._clock(), self.config, self._snapshot, health, problems)
 
     def stop(self) -> None:
@@ -90,7 +93,8 @@ class Sidecar:
     def configure(self) -> None:
         try:
             self.config = _servable(self._loader.load())
-            self._access.load_tokens()
+            check_tokens(self.config.settings.tokens_file)
+            self._access.refresh()
         except UserError:
             self.config, self.health.is_config_valid = Config(self._loader.best_settings()), False
             raise

@@ -6,20 +6,30 @@ from msgspec import json, structs
 
 from exporter.cli.options import config_option, loader_for, setting_options
 from exporter.config.experiment import Experiment
+from exporter.config.settings import Settings
 from exporter.config.splits import declared_weights
+from exporter.config.tokens import check_tokens
 from exporter.errors import UserError
 from exporter.text import printable
 
 
 @click.command()
 @config_option
-def validate(config: Path | None) -> None:
-    """Check a config folder."""
-    if config is None:
+@setting_options()
+def validate(config: Path | None, **flags: Any) -> None:
+    """Check a config as `serve` would, given the same flags and variables."""
+    loaded = loader_for(config, flags).load()
+    settings = loaded.settings
+    if config is None and settings == Settings():
         raise UserError("say which folder to check, with --config")
-    names = list(loader_for(config, {}).load().declared.experiments)
-    found = printable(", ".join(names)) or "none; they belong in ab.yaml or ab/<name>.yaml"
-    click.echo(f"{config} is valid. Experiments: {found}")
+    _ = settings.address
+    settings.require_separate_data()
+    check_tokens(settings.tokens_file)
+    # The root is often a flag of `serve` alone, so a folder is not wrong to leave it out.
+    condition = "" if settings.roots else " once `serve` is given --state-root or --openhands-root"
+    names = printable(", ".join(loaded.declared.experiments))
+    found = names or "none; they belong in ab.yaml or ab/<name>.yaml"
+    click.echo(f"{config or 'The config'} is valid{condition}. Experiments: {found}")
 
 
 @click.command()

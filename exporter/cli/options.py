@@ -16,7 +16,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 config_option = click.option(
     "--config",
     envvar="AB_EXPORTER_CONFIG",
-    type=click.Path(path_type=Path),
+    type=lambda text: Path(os.path.expanduser(text)),  # no shell expands `--config=~/ab`
     metavar="DIR",
     help="The folder of experiments and exporter.yaml.",
 )

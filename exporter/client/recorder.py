@@ -43,7 +43,7 @@ class Recorder:
         self._config = None if config is None else Path(os.path.expanduser(config)).absolute()
         self._agent = agent
         self._clock = clock
-        self._files = read_folder(self._config)
+        self._files = read_folder(self._config).experiments
         self._experiments = load_experiments(self._files).experiments
 
     def session(
@@ -81,7 +81,7 @@ class Recorder:
     def _current_experiments(self) -> Mapping[str, Experiment]:
         files = self._files
         try:
-            if (files := read_folder(self._config)) != self._files:
+            if (files := read_folder(self._config).experiments) != self._files:
                 self._experiments = load_experiments(files).experiments
         except UserError as error:
             log.warning("the config is invalid, so the last good one stays: %s", error)

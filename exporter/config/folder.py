@@ -1,5 +1,6 @@
 """The config folder: one experiment a file, and optionally the settings."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,10 +15,28 @@ from exporter.core.plan import Plan
 from exporter.errors import UserError
 
 MAX_FILE_BYTES = 1 << 20
-SETTINGS_FILES = ("exporter.yaml", "exporter.yml")
+_SETTINGS_FILES = ("exporter.yaml", "exporter.yml")
 _SUFFIXES = (".yaml", ".yml", ".py", ".json")
+_COPY_WORDS = (
+    "copy|kopie|kopia|copie|c[oó]pia|копия|副本|コピー|복사본|"
+    "bak|backup|old|orig|original|save|tmp|sync-conflict"
+)
+# What file managers, browsers, sync tools and people add to a name: ` (1)`, ` 2`, ` - Copy`, `.bak`
+_COPY_ENDING = re.compile(
+    r" ?\(.*\)| \d+|"
+    rf"(?:\.ya?ml|\.py|\.json)?[\W_の]+(?:{_COPY_WORDS})(?:[\W\d_].*)?",
+    re.IGNORECASE,
+)
 
 Files = Mapping[Path, bytes]
+
+
+class Folder(Struct, frozen=True):
+    """The content of each file that matters. Two equal ones are the same config."""
+
+    experiments: Files = {}
+    settings: Files = {}
+    ignored: Mapping[Path, str] = {}  # files that look like experiments, and why each is not read
 
 
 class Declared(Struct, frozen=True):
@@ -28,30 +47,28 @@ class Declared(Struct, frozen=True):
     plan: Plan = Plan()
 
 
-def read_folder(folder: Path | None) -> Files:
-    """The content of each file that matters. Two equal results are the same config."""
+def read_folder(folder: Path | None) -> Folder:
     if folder is None:
-        return {}
+        return Folder()
     try:
-        paths = [path for path in _candidates(folder) if _belongs(path)]
+        top = _candidates(folder)
+        settings = [path for path in top if path.name in _SETTINGS_FILES]
+        experiments = [path for path in top if path.stem == "ab"]
+        misplaced = [path for path in top if path not in (*settings, *experiments)]
+        ignored = dict.fromkeys(misplaced, "experiments belong in ab.yaml, ab.py or ab/")
         if (folder / "ab").is_dir():
-            paths += _candidates(folder / "ab")
-        return {path: _read(path) for path in paths}
+            listed = _candidates(folder / "ab")
+            ignored |= _copies(listed)
+            experiments += (path for path in listed if path not in ignored)
+        return Folder(_read(experiments), _read(settings), ignored)
     except OSError as error:
         raise UserError(f"cannot read the config at {error.filename}: {error.strerror}") from None
-
-
-def misplaced(folder: Path) -> list[Path]:
-    """Files that look like experiments, but are not where experiments are read from."""
-    return [path for path in _candidates(folder) if not _belongs(path)]
 
 
 def load_experiments(files: Files) -> Declared:
     experiments: dict[str, Experiment] = {}
     paths: dict[str, Path] = {}
     for path, content in files.items():
-        if path.name in SETTINGS_FILES and path.parent.name != "ab":
-            continue
         experiment = _load(path, content)
         if other := paths.get(experiment.name):
             raise UserError(f"{path}: name: {other} already defines {experiment.name!r}")
@@ -92,11 +109,20 @@ def _candidates(folder: Path) -> list[Path]:
     )
 
 
-def _belongs(path: Path) -> bool:
-    return path.stem == "ab" or path.name in SETTINGS_FILES
+def _copies(paths: list[Path]) -> dict[Path, str]:
+    """A copy would be a second live experiment, and give control sessions the treatment."""
+    stems = {path: path.stem for path in paths}.items()
+    return {
+        path: f"it looks like a copy of {original.name}; rename it if it is another experiment"
+        for path, stem in stems
+        for original, name in stems
+        if stem == f"Copy of {name}"
+        or (stem.startswith(name) and _COPY_ENDING.fullmatch(stem, len(name)))
+    }
 
 
-def _read(path: Path) -> bytes:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise UserError(f"{path}: a config file may hold at most 1 MiB")
-    return path.read_bytes()
+def _read(paths: list[Path]) -> Files:
+    for path in paths:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UserError(f"{path}: a config file may hold at most 1 MiB")
+    return {path: path.read_bytes() for path in paths}

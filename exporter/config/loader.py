@@ -9,14 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from exporter.config.folder import (
-    SETTINGS_FILES,
-    Declared,
-    Files,
-    load_experiments,
-    misplaced,
-    read_folder,
-)
+from exporter.config.folder import Declared, Files, Folder, load_experiments, read_folder
 from exporter.config.settings import PATH_SETTINGS, Settings, variable_for
 from exporter.config.validation import ConfigError, convert
 from exporter.config.yaml_file import parse_yaml
@@ -36,20 +29,20 @@ class ConfigLoader:
     def __init__(self, folder: Path | None, overrides: Mapping[str, Any]) -> None:
         self._folder = folder
         self._overrides = overrides
-        self._loaded: Files | str | None = None
-        self._seen: Files | str | None = None
+        self._loaded: Folder | str | None = None
+        self._seen: Folder | str | None = None
 
     def load(self) -> Config:
-        self._loaded = self._seen = files = self._read()
-        if isinstance(files, str):
-            raise UserError(files)
-        for path in misplaced(self._folder) if self._folder else ():
-            log.warning("%s is not read: experiments belong in ab.yaml, ab.py or ab/", path)
-        return Config(self._settings(files), load_experiments(files))
+        self._loaded = self._seen = folder = self._read()
+        if isinstance(folder, str):
+            raise UserError(folder)
+        for path, why in folder.ignored.items():
+            log.warning("%s is not read: %s", path, why)
+        return Config(self._settings(folder.settings), load_experiments(folder.experiments))
 
     def settings(self) -> Settings:
         """The settings alone, for which no experiment's code has to run."""
-        return self._settings(read_folder(self._folder))
+        return self._settings(read_folder(self._folder).settings)
 
     def best_settings(self) -> Settings:
         """The same, without whatever is invalid: enough to stay up, and to say why."""
@@ -67,17 +60,18 @@ class ConfigLoader:
         before, self._seen = self._seen, self._read()
         return before == self._seen != self._loaded
 
-    def _read(self) -> Files | str:
+    def _read(self) -> Folder | str:
         try:
             return read_folder(self._folder)
         except UserError as error:
             return str(error)
 
     def _settings(self, files: Files) -> Settings:
+        if len(files) > 1:
+            raise UserError(f"{' and '.join(map(str, files))} both hold settings; keep only one")
         values: dict[str, Any] = {}
         for path, content in files.items():
-            if path.name in SETTINGS_FILES and path.parent == self._folder:
-                values |= _located(parse_yaml(path, content, _checked), path.parent)
+            values = _located(parse_yaml(path, content, _checked), path.parent)
         try:
             return convert(values | _located(self._overrides, Path()), Settings)
         except ConfigError as error:

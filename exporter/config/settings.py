@@ -96,9 +96,13 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             )
 
     def data_folder(self) -> Path:
-        roots = [root.resolve() for root in self.roots]
-        digest = hashlib.sha256(b"\0".join(map(bytes, roots))).hexdigest()[:12]
-        return Path(self.data_dir) if self.data_dir else default_data_home() / digest
+        """By default it is named after the first root, unless a root already has a folder."""
+        if self.data_dir:
+            return Path(self.data_dir)
+        named_by_first = _folder_for(self.roots[:1])
+        # 0.1.0 named it after all the roots together.
+        former = (_folder_for(self.roots), named_by_first, _folder_for(self.roots[-1:]))
+        return next(filter(os.path.isdir, former), named_by_first)
 
     def require_separate_data(self) -> None:
         folder = self.data_folder()
@@ -114,6 +118,11 @@ PATH_SETTINGS = ("state_root", "openhands_root", "data_dir", "tokens_file")
 
 def variable_for(name: str) -> str:
     return f"AB_EXPORTER_{name.upper()}"
+
+
+def _folder_for(roots: list[Path]) -> Path:
+    paths = b"\0".join(bytes(root.resolve()) for root in roots)
+    return default_data_home() / hashlib.sha256(paths).hexdigest()[:12]
 
 
 def default_data_home() -> Path:

@@ -38,6 +38,7 @@ class Failed(Enum):
     on_sample = "on_sample failed"
     split = "a split failed, so the session is skipped"
     config = "the config is invalid, so the last good one stays"
+    tokens = "the tokens file is invalid, so only the entries that it holds unchanged still work"
     ledger = "the ledger failed"
     watch = "file notifications failed, so changes are found by polling"
     request = "a request could not be answered"

@@ -3,56 +3,39 @@
 import hmac
 import ipaddress
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from falcon import HTTPUnauthorized, Request
-from msgspec import Struct
 
 from exporter.config.settings import Settings
-from exporter.config.validation import ConfigError, convert, convert_each
-from exporter.config.yaml_file import parse_yaml
+from exporter.config.tokens import Principal, Principals, parse_tokens, read_tokens, still_held
 from exporter.core.problems import Failed
 from exporter.errors import UserError
 from exporter.problem_log import ProblemLog
 
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
-
-
-class Principal(Struct, frozen=True):
-    name: str
-    sees_all: bool
-
-
-class _Entry(Struct, forbid_unknown_fields=True):
-    token: str
-    sees_all: bool = False
-
-
-# The name of no entry can be empty, so none sees the sessions that these two enroll.
+# An entry's name cannot be empty, so no entry sees the sessions that the operator enrolls.
 _OPERATOR = Principal("", sees_all=True)
 
 
 class Access:
+    """Any thread may use it. The tokens file is read at each use, so a change applies at once."""
+
     def __init__(self, settings: Callable[[], Settings], problems: ProblemLog) -> None:
         self._settings = settings
         self._problems = problems
+        self._lock = threading.Lock()
         self._content: bytes | None = None
-        self._principals: dict[bytes, Principal] = {}
+        self._principals: Principals = {}
+        self._last_valid: Principals = {}
+        self._fault: str | None = None
 
-    def load_tokens(self) -> None:
-        """Reads `tokens_file` again if it has changed."""
-        if not (name := self._settings().tokens_file):
-            self._content, self._principals = None, {}
-            return
-        try:
-            content = Path(name).read_bytes()
-        except OSError as error:
-            raise UserError(f"cannot read the tokens at {name}: {error.strerror}") from None
-        if content != self._content:
-            self._principals = parse_yaml(Path(name), content, _parse_tokens, is_secret=True)
-            self._content = content
+    def has_valid_tokens(self) -> bool:
+        self.refresh()
+        return self._fault is None
 
     def caller(self, request: Request) -> Principal | None:
         """None for an anonymous caller. A wrong token is refused, not taken for none."""
@@ -72,31 +55,29 @@ class Access:
         raise refusal("this needs a bearer token: AB_EXPORTER_TOKEN, or one from tokens_file")
 
     def _holder(self, token: bytes) -> Principal | None:
-        try:
-            self.load_tokens()
-        except UserError as error:
-            self._problems.report(Failed.config, str(error))
+        self.refresh()
         operator = os.fsencode(os.environ.get("AB_EXPORTER_TOKEN", "").strip())
         known = self._principals | {operator: _OPERATOR}
         return next((p for t, p in known.items() if t and hmac.compare_digest(t, token)), None)
 
+    def refresh(self) -> None:
+        with self._lock:
+            name, content = self._settings().tokens_file, None
+            try:
+                content = read_tokens(Path(name)) if name else b""
+                if content != self._content:
+                    self._principals = self._last_valid = parse_tokens(Path(name or ""), content)
+                    self._fault = None
+            except UserError as error:
+                self._principals = still_held(self._last_valid, content or b"")
+                if str(error) != self._fault:
+                    self._problems.report(Failed.tokens, str(error), always=True)
+                self._fault = str(error)
+            self._content = content
+
 
 def refusal(why: str) -> HTTPUnauthorized:
     return HTTPUnauthorized(description=why, challenges=["Bearer"])
-
-
-def _parse_tokens(document: object) -> dict[bytes, Principal]:
-    principals: dict[bytes, Principal] = {}
-    for name, entry in convert_each(document, _parse_entry).items():
-        token = entry.token.strip().encode()
-        if not name or not token or token in principals:
-            raise ConfigError("needs a name, and a token that no other principal has", name)
-        principals[token] = Principal(name, entry.sees_all)
-    return principals
-
-
-def _parse_entry(entry: object, name: str) -> _Entry:
-    return _Entry(entry) if isinstance(entry, str) else convert(entry, _Entry, name)
 
 
 def _is_local(request: Request) -> bool:

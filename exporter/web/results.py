@@ -3,18 +3,20 @@
 from falcon import HTTPBadRequest, Request, Response
 from msgspec import structs
 
-from exporter.core.problems import Dropped
+from exporter.config.tokens import Principal
+from exporter.core.problems import Dropped, Failed
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
 from exporter.fleet.cache import FleetCache
+from exporter.ledger.database import Damaged, Unavailable
 from exporter.ledger.listing import Selection, newest_sessions
 from exporter.outputs.published import Published
 from exporter.report.document import Scope, experiment_results, revealed, session_result
-from exporter.web.access import Principal
 from exporter.web.context import Context, send_json
 
 _PARAMETERS = ("experiment", "variant", "agent", "failed", "limit", "page", "only")
 _NO_FLEET = "Prometheus has not given the fleet's results; a caller with a token is told why"
+_NO_LEDGER = "the ledger cannot be used now; the exporter's log says why"
 
 
 class ResultsRoute:
@@ -36,7 +38,9 @@ class ResultsRoute:
             return send_json(response, {"exporter": _state(state)}, 503)
         listing = self._listing(request, caller, snapshot)
         results = {} if only else self._results(caller, snapshot)
-        return send_json(response, {**results, **listing, "exporter": _state(state)})
+        # The totals are in memory, so they are served even when the sessions cannot be.
+        status = 503 if only and listing["sessions"] is None else 200
+        return send_json(response, {**results, **listing, "exporter": _state(state)}, status)
 
     def _results(self, caller: Principal | None, snapshot: Snapshot) -> dict[str, object]:
         config = self._context.config()
@@ -67,13 +71,16 @@ class ResultsRoute:
         if not (settings.allow_anonymous or (caller and caller.sees_all)):
             sees = "own" if caller else "none"
             selection = structs.replace(selection, principal=caller and caller.name)
-        stores = self._context.open_stores()
-        if sees == "none" or limit == 0 or stores is None:
+        if sees == "none" or limit == 0:
             return {"sessions": [], "nextPage": None, "sees": sees}
         try:
-            page, token = newest_sessions(stores.view, selection, limit, request.get_param("page"))
+            view = self._context.stores.view
+            page, token = newest_sessions(view, selection, limit, request.get_param("page"))
         except UserError as error:
             raise HTTPBadRequest(description=str(error)) from None
+        except (Damaged, Unavailable) as error:
+            self._context.problems.report(Failed.request, str(error))
+            return {"sessions": None, "nextPage": None, "sees": sees, "sessionsProblem": _NO_LEDGER}
         sessions = [session_result(key, session, snapshot.plan) for key, session in page]
         return {"sessions": sessions, "nextPage": token, "sees": sees}
 

@@ -107,6 +107,16 @@ def test_the_lists_let_go_of_an_experiment_that_is_gone(rig, page, visit):
     assert not [asked for asked in site.asked if "brief" in asked]
 
 
+def test_a_list_says_so_when_the_ledger_cannot_be_used(rig, page, visit):
+    rig.declare("variants: {a: {}, b: {}}")
+    rig.start(allow_anonymous=True)
+    visit()
+    expect(page.get_by_text("No such session.")).to_be_visible()
+    rig.close()
+    refresh_until(page, page.get_by_text("Cannot load sessions: the ledger cannot be used"))
+    expect(page.get_by_text("No such session.")).to_have_count(0)
+
+
 def test_a_paused_page_asks_for_nothing_until_it_is_resumed(rig, page, visit):
     rig.start()
     site = visit()

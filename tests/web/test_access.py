@@ -5,7 +5,6 @@ from datetime import timedelta
 
 import pytest
 
-from exporter import UserError
 from tests.support.logs import START
 
 TOKENS = "support: first-token\nsales: {token: second-token}\nadmin: {token: third, sees_all: true}"
@@ -64,12 +63,41 @@ def test_a_wrong_or_revoked_token_is_refused(enrolled):
     assert enrolled.client("é").simulate_get("/v1/abs").status_code == 401
 
 
-@pytest.mark.parametrize("text", ["a: SECRET\na: SECRET2", "a: SECRET\nb: SECRET", "a: *SECRET"])
-def test_an_error_in_the_tokens_file_never_quotes_a_token(enrolled, text):
+@pytest.mark.parametrize(
+    "text", ["a: SECRET\na: SECRET2", "a: SECRET\nb: SECRET", "a: *SECRET", "a: {token:SECRET}"]
+)
+def test_an_error_in_the_tokens_file_is_logged_once_and_quotes_no_token(enrolled, caplog, text):
     (enrolled.data / "tokens.yaml").write_text(text)
-    with pytest.raises(UserError, match=r"tokens.yaml:\d") as raised:
-        enrolled.reload()
-    assert "SECRET" not in str(raised.value)
+    enrolled.scrape()
+    assert enrolled.scrape()("ab_exporter_errors_total", kind="tokens") == 1
+    assert "tokens.yaml:" in caplog.text
+    assert "SECRET" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "working"),
+    [
+        ("sales:\n  token: second-token\n\nadmin: {token: third, sees_all: true", ["second-token"]),
+        ("# support: first-token\nsales: second-token\nadmin third", ["second-token"]),
+        ("support: first-token\nadmin: third\nnew: fourth\nsales: [", ["first-token"]),
+        (None, []),
+    ],
+)
+def test_an_invalid_tokens_file_shows_and_keeps_only_its_unchanged_entries(enrolled, text, working):
+    def state():
+        is_valid = enrolled.client().simulate_get("/v1/abs").json["exporter"]["configValid"]
+        assert enrolled.scrape()("ab_exporter_config_valid") == is_valid
+        tokens = ("first-token", "second-token", "third", "fourth", "operator")
+        answers = {token: enrolled.client(token).simulate_get("/v1/abs") for token in tokens}
+        return is_valid, [token for token, answer in answers.items() if answer.status_code == 200]
+
+    file = enrolled.data / "tokens.yaml"
+    file.unlink()
+    if text:
+        file.write_text(text)
+    assert state() == (False, [*working, "operator"])
+    file.write_text(TOKENS)
+    assert state() == (True, ["first-token", "second-token", "third", "operator"])
 
 
 @pytest.mark.parametrize(
@@ -160,6 +188,15 @@ def test_a_deleted_session_leaves_the_list_and_no_log_is_read_for_an_answer(rig,
     assert "ses_4" in listed(anyone)
     rig.settle()
     assert "ses_4" not in listed(anyone)
+
+
+def test_without_the_ledger_the_totals_are_served_and_the_list_is_an_error(rig, anyone):
+    rig.close()
+    whole, only = (anyone.simulate_get(f"/v1/abs?{query}") for query in ("", "only=sessions"))
+    assert (whole.status_code, len(whole.json["experiments"]), only.status_code) == (200, 2, 503)
+    for answer in (whole.json, only.json):
+        assert answer["sessions"] is None
+        assert "the ledger cannot be used" in answer["sessionsProblem"]
 
 
 def test_there_are_no_results_until_the_replay_is_complete(rig):

@@ -51,7 +51,7 @@ function exporterAlerts({ exporter, results }) {
       "The exporter is behind.",
       `${counted(backlogSessions, "session")} still to read.`,
     ],
-    !exporter.configValid && ["The config is invalid.", "`ab-exporter validate` says where."],
+    !exporter.configValid && ["The config is invalid.", "The exporter's log says where."],
     exporter.recounting && ["A derive rule changed.", "Its metric is being counted again."],
     unreadableSessions > 0 && [
       "Logs cannot be read.",

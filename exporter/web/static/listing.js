@@ -42,10 +42,10 @@ export class Listing {
     const request = ++this.#request;
     const parameters = { ...this.filter, ...position, limit: this.limit, only: "sessions" };
     const change = await getResults(parameters).then(
-      ({ sessions, nextPage }) =>
+      ({ sessions, nextPage, sessionsProblem }) =>
         sessions
           ? { sessions: [...before, ...sessions], nextPage, problem: null }
-          : { problem: "the logs are being replayed" },
+          : { problem: sessionsProblem ?? "the logs are being replayed" },
       (error) => ({ problem: error.message }),
     );
     if (request !== this.#request) return;

@@ -33,6 +33,7 @@ export function sessionList(listing, { sees }, { isWide = false } = {}) {
   return [
     sessions?.length > 0 && [table(listing, isWide), paging(listing)],
     sessions?.length === 0 &&
+      !problem &&
       h(
         "p.quiet.empty",
         sees === "own" ? "This token enrolled no such session." : "No such session.",
