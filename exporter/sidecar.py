@@ -1,6 +1,5 @@
 """Wires it all together, and keeps it running."""
 
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -18,6 +17,7 @@ from exporter.ledger.database import Damaged, Unavailable, exclusive, set_aside
 from exporter.ledger.schema import FILE
 from exporter.outputs.callbacks import Callbacks
 from exporter.outputs.families import Family
+from exporter.outputs.otlp.variables import is_otlp_wanted
 from exporter.outputs.published import Health, Published
 from exporter.outputs.self_metrics import all_families
 from exporter.pipeline.loop import Loop
@@ -30,7 +30,7 @@ from exporter.web.context import Context
 from exporter.web.server import serve_in_background
 
 if TYPE_CHECKING:
-    from exporter.outputs.otlp import Otlp
+    from exporter.outputs.otlp.pusher import Pusher
 
 _RETRY_SECONDS = 2
 _LAST_EXPORT_SECONDS = 2
@@ -51,7 +51,7 @@ class Sidecar:
         self._is_configured = self._is_listening = self._is_stopping = False
         self._is_time_to_reload = Every(0.5)
         self._scraped = threading.Event()
-        self._otlp: Otlp | None = None
+        self._otlp: Pusher | None = None
         self._callbacks = Callbacks(self._problems, clock)
         self._access = Access(lambda: self.config.settings, self._problems)
         context = Context(
@@ -138,10 +138,11 @@ class Sidecar:
                 self._is_listening = True
                 log.info("listening on %s", url)
                 on_listening(url)
-        if self._otlp is None and _is_otlp_wanted():
-            from exporter.outputs.otlp import Otlp  # 100 ms and 25 MB that others need not pay
+        if self._otlp is None and is_otlp_wanted():
+            from exporter.outputs.otlp.pusher import Pusher  # slow to import, and large
 
-            self._otlp = Otlp(self._families, self._problems, self._clock)
+            self._otlp = Pusher(self._families, self._problems, self._clock)
+            self._otlp.start()
 
     def _count(self) -> None:
         """Runs on one opening of the ledger, until we stop or the settings change."""
@@ -201,11 +202,3 @@ def _servable(config: Config) -> Config:
     config.settings.require_root()
     config.settings.require_separate_data()
     return config
-
-
-def _is_otlp_wanted() -> bool:
-    variable = os.environ.get
-    is_off = variable("OTEL_SDK_DISABLED", "").lower() == "true"
-    exporters = variable("OTEL_METRICS_EXPORTER") or "otlp"
-    endpoints = (variable(f"OTEL_EXPORTER_OTLP_{part}ENDPOINT") for part in ("", "METRICS_"))
-    return any(endpoints) and "otlp" in exporters.lower() and not is_off

@@ -10,7 +10,7 @@ Kind = Literal["counter", "gauge", "histogram"]
 class Point(Struct, gc=False):
     labels: dict[str, str]
     value: float  # a histogram's sum
-    started: float = 0
+    started: float = 0  # when a counter was 0; only OTLP carries it
     buckets: tuple[int, ...] = ()  # one for each of DURATION_BOUNDS and one above; not cumulative
 
 

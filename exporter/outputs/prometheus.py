@@ -23,7 +23,6 @@ class _Shape(NamedTuple):
     kind: Kind
     help: str
     labels: tuple[tuple[tuple[str, str], ...], ...]
-    has_created: bool
 
 
 def render(families: Sequence[Family], accept: str, encodings: str) -> tuple[bytes, dict[str, str]]:
@@ -31,11 +30,9 @@ def render(families: Sequence[Family], accept: str, encodings: str) -> tuple[byt
     _, content_type = choose_encoder(accept)
     shapes, values = [], []
     for family in families:
-        # The classic format would take each `_created` for a new gauge.
-        has_created = "openmetrics" in content_type and family.kind != "gauge"
         labels = tuple([tuple(point.labels.items()) for point in family.points])
-        shapes.append(_Shape(family.name, family.kind, family.help, labels, has_created))
-        values += _values(family, has_created)
+        shapes.append(_Shape(family.name, family.kind, family.help, labels))
+        values += _values(family)
     body = _template(accept, tuple(shapes)) % tuple(map(float, values))
     if not gzip_accepted(encodings):
         return body, {"Content-Type": content_type}
@@ -49,13 +46,13 @@ def _template(accept: str, shapes: tuple[_Shape, ...]) -> bytes:
     return encode(_Zeros(shapes)).replace(b"%", b"%%").replace(b" 0.0\n", b" %a\n")
 
 
-def _values(family: Family, has_created: bool) -> list[float]:
+def _values(family: Family) -> list[float]:
     """In the order of `_Zeros`."""
     values: list[float] = []
     for point in family.points:
         if family.kind == "histogram":
             values += (*accumulate(point.buckets), sum(point.buckets))
-        values += (point.value, point.started) if has_created else (point.value,)
+        values.append(point.value)
     return values
 
 
@@ -66,7 +63,6 @@ class _Zeros(NamedTuple):
         for shape in self.shapes:
             metric = Metric(stem := shape.name.removesuffix("_total"), shape.help, shape.kind)
             names = [f"{stem}_count", f"{stem}_sum"] if shape.kind == "histogram" else [shape.name]
-            names += [f"{stem}_created"] * shape.has_created
             for labels in map(dict, shape.labels):
                 for bound in _BOUNDS if shape.kind == "histogram" else ():
                     metric.add_sample(f"{stem}_bucket", labels | {"le": bound}, 0)

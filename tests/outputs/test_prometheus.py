@@ -25,17 +25,15 @@ def test_promtool_finds_nothing_wrong(rig, serve):
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
 
 
-def test_created_times_are_in_openmetrics_only_and_gzip_is_offered(rig, serve):
+def test_openmetrics_and_gzip_are_offered_and_add_no_series(rig, serve):
     rig.log().start().turn()
     served = serve().ready()
-    assert "_created" not in served.scrape().text
     wishes = {"Accept": "application/openmetrics-text; version=1.0.0", "Accept-Encoding": "gzip"}
     _, body, headers = served.get("/metrics", headers=wishes)
     text = gzip.decompress(body).decode()
     assert headers["Content-Type"].startswith("application/openmetrics-text")
     assert text.endswith("# EOF\n")
-    (created,) = (line for line in text.splitlines() if line.startswith("agent_ab_turns_created"))
-    assert float(created.split()[-1]) == 1_772_323_201  # the assignment's time
+    assert "agent_ab_turns_total" in text and "_created" not in text
 
 
 def test_each_value_stays_with_its_labels_whatever_they_hold():

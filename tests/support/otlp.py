@@ -1,26 +1,35 @@
-"""An OTLP receiver on loopback, for both protocols."""
+"""An OTLP receiver on loopback, for each protocol."""
 
+import gzip
+import ssl
 import threading
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import grpc
+from google.protobuf import json_format
+from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as messages
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2_grpc as service
 
-UNITS = {"": "", "s": "_seconds", "By": "_bytes"}
+UNITS = {"s": "seconds", "By": "bytes"}
+DECOMPRESS = {None: bytes, "gzip": gzip.decompress, "deflate": zlib.decompress}
 
 
 class Receiver:
-    """`answer` is the HTTP status to give, or None to hang."""
+    """`answer` is the HTTP status to give, or None to hang. `message` is said with it.
 
-    def __init__(self, protocol):
-        self.requests = []
-        self.answer = 200
+    With `tls`, the paths of a key and its certificate, a client must show that certificate too.
+    """
+
+    def __init__(self, protocol, tls=None):
+        self.requests, self.headers = [], {}
+        self.answer, self.message, self.rejected = 200, "", 0
         self._closed = threading.Event()
-        port = self._serve_grpc() if protocol == "grpc" else self._serve_http()
+        port = self._serve_grpc(tls) if protocol == "grpc" else self._serve_http(tls)
         self.env = {
-            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{port}",
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"{'https' if tls else 'http'}://127.0.0.1:{port}",
             "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
             "OTEL_METRIC_EXPORT_INTERVAL": "100",
         }
@@ -38,14 +47,12 @@ class Receiver:
             for metric in scope.metrics
         ]
 
-    def series(self):
-        """The latest values, under the names that the standard translation gives them."""
+    def series(self, add_suffixes=True):
+        """The latest values, under the names that a backend with or without suffixes gives them."""
         values = {}
         for metric in self.metrics():
-            name, kind = (
-                metric.name.replace(".", "_") + UNITS[metric.unit],
-                metric.WhichOneof("data"),
-            )
+            kind = metric.WhichOneof("data")
+            name = _with_suffixes(metric, kind) if add_suffixes else metric.name
             for point in getattr(metric, kind).data_points:
                 labels = {label.key: label.value.string_value for label in point.attributes}
                 for suffix, more, value in _samples(kind, point):
@@ -55,51 +62,85 @@ class Receiver:
     def total(self, name):
         return sum(value for (found, _), value in self.series().items() if found == name)
 
-    def _serve_grpc(self):
+    def _serve_grpc(self, tls):
         receiver = self
 
         class Service(service.MetricsServiceServicer):
             def Export(self, request, context):
-                receiver._take(request)
-                return messages.ExportMetricsServiceResponse()
+                status, answer = receiver._take(request, context.invocation_metadata())
+                if status != 200:
+                    context.abort(grpc.StatusCode.UNAUTHENTICATED, answer.message)
+                return answer
 
         server = grpc.server(ThreadPoolExecutor(4))
         service.add_MetricsServiceServicer_to_server(Service(), server)
-        port = server.add_insecure_port("127.0.0.1:0")
+        if tls:
+            key, certificate = (path.read_bytes() for path in tls)
+            credentials = grpc.ssl_server_credentials([(key, certificate)], certificate, True)
+            port = server.add_secure_port("127.0.0.1:0", credentials)
+        else:
+            port = server.add_insecure_port("127.0.0.1:0")
         server.start()
         self._stop = lambda: server.stop(0).wait()
         return port
 
-    def _serve_http(self):
+    def _serve_http(self, tls):
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
+                receiver.path = self.path
                 body = self.rfile.read(int(self.headers["Content-Length"]))
-                if status := receiver._take(messages.ExportMetricsServiceRequest.FromString(body)):
+                body = DECOMPRESS[self.headers["Content-Encoding"]](body)
+                request = messages.ExportMetricsServiceRequest()
+                if is_json := self.headers["Content-Type"] == "application/json":
+                    json_format.Parse(body, request)
+                else:
+                    request.ParseFromString(body)
+                status, answer = receiver._take(request, self.headers.items())
+                if status:
                     self.send_response(status)
-                    self.send_header("Content-Length", "0")
+                    self.send_header("Content-Type", self.headers["Content-Type"])
                     self.end_headers()
+                    as_json = json_format.MessageToJson(answer).encode()
+                    self.wfile.write(as_json if is_json else answer.SerializeToString())
 
             def log_message(self, *_):
                 pass
 
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        if tls:
+            key, certificate = tls
+            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+            context.load_cert_chain(certificate, key)
+            context.verify_mode = ssl.CERT_REQUIRED
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         self._stop = lambda: (server.shutdown(), server.server_close())
         return server.server_port
 
-    def _take(self, request):
-        if (answer := self.answer) is None:
+    def _take(self, request, headers):
+        self.headers = {name.lower(): value for name, value in headers}
+        if (status := self.answer) is None:
             self._closed.wait()
-        elif answer == 200:
-            self.requests.append(request)
-        return answer
+        if status != 200:
+            return status, Status(message=self.message)
+        self.requests.append(request)
+        partly = {"rejected_data_points": self.rejected, "error_message": self.message}
+        return status, messages.ExportMetricsServiceResponse(partial_success=partly)
+
+
+def _with_suffixes(metric, kind):
+    """The standard translation: the unit unless the name has it, and `total` last in a counter."""
+    words = metric.name.replace(".", "_").split("_")
+    if metric.unit and UNITS[metric.unit] not in words:
+        words.append(UNITS[metric.unit])
+    return "_".join([*(w for w in words if w != "total"), "total"] if kind == "sum" else words)
 
 
 def _samples(kind, point):
     if kind != "histogram":
-        yield "_total" if kind == "sum" else "", {}, point.as_double
+        yield "", {}, point.as_double
         return
     yield "_count", {}, point.count
     yield "_sum", {}, point.sum

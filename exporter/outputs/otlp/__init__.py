@@ -1,0 +1,1 @@
+"""Pushes the families that a scrape shows over OTLP, as the standard OTEL_* variables say."""
