@@ -32,6 +32,7 @@ class Notifier:
         self._watchers: list[_Watcher] = []  # the newest is last
         self._replaced = float("-inf")
         # What the newest watcher was given, and which of those sessions are watched already.
+        self._given_agents: dict[str, Agent] = {}
         self._agents: dict[str, Agent] = {}
         self._sessions: dict[str, SessionKey] = {}
         self._given: set[SessionKey] = set()
@@ -67,7 +68,7 @@ class Notifier:
                 watcher.stop()
         may_replace = abs(now - self._replaced) >= _REPLACE_SECONDS
         is_wanted = sessions != self._given or not is_running
-        if agents and (agents != self._agents or (is_wanted and may_replace)):
+        if agents and (agents != self._given_agents or (is_wanted and may_replace)):
             self._replace(agents, sessions)
             self._replaced = now
         return set(self._watched)
@@ -80,12 +81,21 @@ class Notifier:
 
     def _replace(self, agents: dict[str, Agent], sessions: set[SessionKey]) -> None:
         """The old watcher runs on until the new one has begun, so that nothing is missed."""
-        self._agents, self._given = agents, set(sessions)
+        self._given_agents, self._given = agents, set(sessions)
         self._watched &= sessions
+        # macOS reports a path with its links resolved. Only a root may lie behind a link.
+        roots = {name: os.path.realpath(source.root) for name, source in self._sources.items()}
+
+        def resolved(source: str, path: str) -> str:
+            return roots[source] + path.removeprefix(self._sources[source].root)
+
+        self._agents = {resolved(agent[0], path): agent for path, agent in agents.items()}
         self._sessions = {
-            path: key for key in sessions for path in self._sources[key.source].folders(key)
+            resolved(key.source, path): key
+            for key in sessions
+            for path in self._sources[key.source].folders(key)
         }
-        paths = [path for path in (*agents, *self._sessions) if os.path.isdir(path)]
+        paths = [path for path in (*self._agents, *self._sessions) if os.path.isdir(path)]
         self._watchers = [watcher for watcher in self._watchers if watcher.is_alive()]
         self._watchers.append(_Watcher(paths, self._deliver, self._on_failure))
 
