@@ -95,7 +95,7 @@ GARBAGE = {
     "no type": b'{"data": {}}',
     "type is a number": b'{"type": 5}',
     "deep arrays": b"[" * 100_000,
-    "deep output": b'{"type":"x","data":{"o":' + b"[" * 100_000 + b"]" * 100_000 + b"}}",
+    "deep output": b'{"type":"x","data":{"o":' + b"[" * 1_000_000 + b"]" * 1_000_000 + b"}}",
     "deep objects": b'{"a":' * 100_000 + b"1" + b"}" * 100_000,
     "half a delta": b'{"index":9,"type":"message.appended","data":{"delta":"CANARY',
 }
