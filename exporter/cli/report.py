@@ -38,6 +38,8 @@ _FLEET_SECONDS = 120
     "state_root",
     "openhands_root",
     "prometheus",
+    "prometheus_token_file",
+    "prometheus_headers_file",
     "data_dir",
     "max_sessions",
     "max_line_bytes",
@@ -70,12 +72,14 @@ def _is_typed(name: str) -> bool:
 
 
 def _from_fleet(url: str, config: "Config") -> "Results":
+    from exporter.fleet.credentials import prometheus_headers
     from exporter.fleet.replicas import Replicas
     from exporter.fleet.results import fleet_results
     from exporter.report.document import Results, Scope, revealed
 
     declared = config.declared
-    experiments = fleet_results(Replicas(url).reports(_FLEET_SECONDS), declared)
+    replicas = Replicas(url, prometheus_headers(config.settings))
+    experiments = fleet_results(replicas.reports(_FLEET_SECONDS), declared)
     return Results(revealed(experiments, declared.experiments), Scope("fleet"), [])
 
 

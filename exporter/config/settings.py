@@ -44,6 +44,12 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     prometheus: Annotated[
         str | None, Meta(description="Take the results of a whole fleet from this Prometheus URL.")
     ] = None
+    prometheus_token_file: Annotated[
+        str | None, Meta(description="A file that holds a bearer token for that Prometheus.")
+    ] = None
+    prometheus_headers_file: Annotated[
+        str | None, Meta(description="A file of name=value headers for it, such as a tenant's.")
+    ] = None
     notifications: Annotated[
         bool, Meta(description="Use file notifications as well as polling.")
     ] = True
@@ -113,7 +119,14 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             )
 
 
-PATH_SETTINGS = ("state_root", "openhands_root", "data_dir", "tokens_file")
+PATH_SETTINGS = (
+    "state_root",
+    "openhands_root",
+    "data_dir",
+    "tokens_file",
+    "prometheus_token_file",
+    "prometheus_headers_file",
+)
 
 
 def variable_for(name: str) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from exporter.config.loader import Config
 from exporter.core.problems import Failed
 from exporter.errors import UserError
+from exporter.fleet.credentials import prometheus_headers
 from exporter.fleet.replicas import Replicas
 from exporter.fleet.results import fleet_results
 from exporter.problem_log import Clock, ProblemLog
@@ -48,11 +49,12 @@ class FleetCache:
         return None
 
     def _ask(self, url: str, config: Config) -> list[ExperimentResult] | str:
-        if self._replicas is None or self._replicas.url != url:
-            self._replicas = Replicas(url, self._clock)
         outcome: list[ExperimentResult] | str
         try:
-            outcome = fleet_results(self._replicas.reports(_TIMEOUT_SECONDS), config.declared)
+            headers, replicas = prometheus_headers(config.settings), self._replicas
+            if replicas is None or (replicas.url, replicas.headers) != (url, headers):
+                replicas = self._replicas = Replicas(url, headers, self._clock)
+            outcome = fleet_results(replicas.reports(_TIMEOUT_SECONDS), config.declared)
         except UserError as error:
             outcome = str(error)
             self._problems.report(Failed.request, f"showing this replica, not the fleet: {error}")

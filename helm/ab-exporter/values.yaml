@@ -22,7 +22,8 @@ experiments: {}
 # Whole .yaml, .py or .json files by file name, passed on exactly as they are.
 experimentFiles: {}
 
-# The keys of exporter.yaml, less the paths, `listen` and `stay_up`, which the chart sets.
+# The keys of exporter.yaml, less those that the chart sets: the roots, `data_dir`, `tokens_file`,
+# `listen` and `stay_up`.
 settings:
   linger_seconds: 20  # a little over the scrape interval
 
@@ -83,6 +84,9 @@ exporter:
 auth:
   token: {secret: "", key: token}  # sees every session; the agent's container gets it too
   tokensFile: {secret: "", key: tokens.yaml}
+  # For settings.prometheus: a bearer token, and name=value headers such as X-Scope-OrgID.
+  prometheusToken: {secret: "", key: token}
+  prometheusHeaders: {secret: "", key: headers}
 
 otlp:
   endpoint: ""  # off, unless set

@@ -10,14 +10,14 @@ import msgspec
 from exporter.analysis.measures import BUILT_IN
 from exporter.config.derive import Derive
 from exporter.config.experiment import Experiment, Options, Variant
-from exporter.config.settings import PATH_SETTINGS, Settings
+from exporter.config.settings import Settings
 from exporter.config.splits import DECLARED_SPLITS, SplitContext
 from exporter.core.facts import MAX_NAME_LENGTH
 from exporter.core.rules import Event
 from tests.deploy.helm import CHART
 
 PATH = CHART / "values.schema.json"
-_SET_BY_CHART = (*PATH_SETTINGS, "listen", "stay_up")
+_SET_BY_CHART = ("state_root", "openhands_root", "data_dir", "tokens_file", "listen", "stay_up")
 _TEXT = {"type": "string", "minLength": 1}
 _NAME = {"pattern": r"\S", "maxLength": MAX_NAME_LENGTH}
 

@@ -98,6 +98,12 @@ CASES = {
         "two jobs": (again(arm(1, "a", sessions_total=ON) | arm(1, "b", sessions_total=ON)), 1),
         "two replicas": (arm(1, "a", sessions_total=ON) | arm(2, "a", sessions_total=ON), 0),
     },
+    "AbLabelTaken": {
+        "the pod has a variant": (
+            {'agent_ab_sessions_total{variant="canary", exported_variant="a"}': ON}, 1),
+        "the pod has a name": ({'agent_ab_custom_total{name="bot", exported_name="n"}': ON}, 1),
+        "a name, and no rule that needs one": ({'agent_ab_sessions_total{name="bot"}': ON}, 0),
+    },
     "AbNoAssignments": {
         "none": (own(sessions=ON, ready=ON, arms=OFF), 1),
         "another replica has some": (own(sessions=ON, ready=ON, arms=OFF) | own(TWO, arms=ON), 0),
@@ -169,8 +175,8 @@ def test_the_fleets_bayes_factor_is_close_to_the_exact_one(tmp_path, sessions, s
 
 
 def test_every_series_that_a_rule_reads_is_exported(rig, serve):
-    rig.declare("variants: {a: {}, b: {}}\nsplit: {by: random}")
-    rig.log().start().turn()
+    rig.declare("variants: {a: {}, b: {}}\nsplit: {by: random}\nderive: {n: {event: scored}}")
+    rig.log().start().turn(errors=1)
     exported = {sample.name for sample in serve().ready().scrape().samples}
     read = set(re.findall(r"(?<![:\w])(?:agent_ab|ab_exporter)_\w+", RULES.read_text()))
     assert read - exported == {"ab_exporter_otlp_exports_total"}  # there only when OTLP is on

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
+from exporter.config.settings import Settings
+from exporter.fleet.credentials import prometheus_headers
 from tests.deploy.helm import SCENARIOS
 from tests.deploy.pod import NAME, Pod
 from tests.sources.openhands.conversation import Conversation
@@ -19,6 +21,7 @@ from tests.support.process import COMMAND, ENVIRONMENT, Served, eventually, run
 SECRETS = {
     "ab-token": {"token": "a-token-that-sees-everything"},
     "ab-tokens": {"tokens.yaml": "team: {token: a-token-for-one-principal}"},
+    "mimir": {"token": "hush", "headers": "X-Scope-OrgID=team"},
     "openhands": {"session-api-key": "hush"},
     "otlp-headers": {"headers": "x-api-key=hush"},
 }
@@ -69,6 +72,13 @@ def test_it_serves_the_right_totals_and_follows_an_upgrade(helm, tmp_path, start
     served.logged("for a last scrape")
     assert served.scrape()("turns_total", variant="short") == 3
     assert served.process.wait(30) == 0
+
+
+def test_the_secrets_for_prometheus_are_found(helm, tmp_path):
+    _, env = Pod(helm.scenario("otlp", *NO_COLLECTOR), tmp_path, SECRETS).outside_a_container()
+    settings = json.loads(run("info", "--json", env=env).stdout)["settings"]
+    headers = prometheus_headers(Settings(**settings))
+    assert headers == {"authorization": "Bearer hush", "x-scope-orgid": "team"}
 
 
 def test_a_root_may_be_a_folder_of_the_volume(helm, tmp_path, start):

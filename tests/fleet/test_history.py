@@ -1,9 +1,5 @@
-"""Weeks in the life of a fleet: its scrapes are dated, and loaded into a real Prometheus."""
+"""Weeks in the life of a fleet, as a real Prometheus holds them."""
 
-import shutil
-import subprocess
-import time
-from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
@@ -11,61 +7,9 @@ import pytest
 from exporter.errors import UserError
 from exporter.fleet import replicas
 from exporter.fleet.scrape import read_replica
-from tests.fleet.fleets import EXPERIMENT, SESSIONS, Fleet, assert_same, experiments
-from tests.support.process import eventually, fetch, free_port, require
-from tests.support.rig import Rig
+from tests.fleet.fleets import EXPERIMENT, SESSIONS, assert_same, experiments
 
-DAY = 86_400
-
-
-class Past(Fleet):
-    def __init__(self, base, cleanup):
-        super().__init__(base, lambda folder: cleanup.enter_context(closing(Rig(folder))))
-        self._base, self._cleanup = base, cleanup
-        self._now = int(time.time()) - 60
-        self.lines = []
-
-    def run(self, *parts, days_ago=0, labels='job="agent"', **settings):
-        """Starts or restarts these replicas, and keeps a scrape of each."""
-        for part in parts:
-            rig = self.parts[part]
-            self._now += 1
-            rig.now = self._now - days_ago * DAY
-            for line in rig.start(**settings).text.splitlines():
-                if line.startswith(("agent_ab_", "ab_exporter_heartbeat")):
-                    self.lines.append(f"{line.replace('{', '{' + labels + ',', 1)} {rig.now}\n")
-
-    def lose_ledger(self, part):
-        self.parts[part].close()
-        shutil.rmtree(self.parts[part].data)
-        self.parts[part].data.mkdir()
-
-    def serve(self):
-        """The URL of a Prometheus that holds the scrapes."""
-        scrapes, data = self._base / "scrapes", self._base / "blocks"
-        scrapes.write_text("".join(self.lines) + "# EOF\n")
-        load = [require("promtool"), "tsdb", "create-blocks-from", "openmetrics", scrapes, data]
-        subprocess.run(load, check=True, capture_output=True)
-        address = f"127.0.0.1:{free_port()}"
-        flags = {
-            "config.file": "/dev/null",
-            "storage.tsdb.path": data,
-            "storage.tsdb.retention.time": "1y",
-            "web.listen-address": address,
-        }
-        command = [require("prometheus"), *(f"--{name}={value}" for name, value in flags.items())]
-        server = self._cleanup.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
-        self._cleanup.callback(server.kill)
-        eventually(lambda: fetch(f"http://{address}/-/ready")[0] == 200)
-        return f"http://{address}"
-
-    def report(self):
-        return experiments("--prometheus", self.serve())
-
-
-@pytest.fixture
-def past(tmp_path, cleanup):
-    return Past(tmp_path, cleanup)
+pytestmark = pytest.mark.slow
 
 
 def analysed(experiment):
@@ -86,7 +30,7 @@ def test_a_replica_gone_for_weeks_counts_and_a_rebuilt_one_counts_once(past):
 
 def test_what_retention_may_have_lost_is_noted(past):
     past.run(0, 1, 2, days_ago=60)
-    past.lines.clear()
+    past.samples.clear()
     past.run(1, 2)
     (note,) = past.report()[0]["fleet"]["notes"]
     assert f"holds nothing before {datetime.fromtimestamp(past.parts[1].now, UTC):%F}" in note
@@ -144,9 +88,9 @@ def test_a_ramp_is_noticed_across_replicas(past):
 
 
 def test_labels_pick_a_fleet_and_a_replica_with_series_missing_is_noted(past):
-    past.run(0, labels='job="old"')
-    past.lines = [line for line in past.lines if "analysis_moment" not in line]
-    past.run(1, labels='job="staging"')
+    past.run(0, target={"job": "old"})
+    past.drop("agent_ab_analysis_moment")
+    past.run(1, target={"job": "staging"})
     past.run(2)
     url = past.serve()
     found = experiments("--prometheus", url)[0]["fleet"]
@@ -162,6 +106,6 @@ def test_a_server_reads_a_stopped_replica_once_and_still_counts_it(past, monkeyp
     past.run(1)
     read = []
     monkeypatch.setattr(replicas, "read_replica", lambda *a: read.append(a) or read_replica(*a))
-    kept = replicas.Replicas(past.serve(), lambda: 0)
+    kept = replicas.Replicas(past.serve(), clock=lambda: 0)
     assert kept.reports(30) == kept.reports(30)
     assert len(read) == 2

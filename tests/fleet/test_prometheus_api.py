@@ -5,7 +5,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from exporter.config.settings import Settings
 from exporter.errors import UserError
+from exporter.fleet.credentials import prometheus_headers
 from exporter.fleet.prometheus_api import QueryResult
 from exporter.fleet.replicas import Replicas, newest_ledgers
 
@@ -30,7 +32,8 @@ def answering(cleanup):
                 self.wfile.write(body)
 
         server = cleanup.enter_context(HTTPServer(("127.0.0.1", 0), Handler))
-        threading.Thread(target=server.handle_request, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        cleanup.callback(server.shutdown)
         return server
 
     return start
@@ -42,6 +45,8 @@ def answering(cleanup):
         (200, EMPTY, "check that it scrapes the sidecars"),
         (200, b"<html>", "give its base URL"),
         (200, b'{"data": {"result": []}, "warnings": ["store down"]}', "part of an answer: store"),
+        (200, b'{"data": {"result": []}, "isPartial": true}', "only part of an answer"),
+        (400, b'{"error": "bad key SECRET"}', "bad key ***"),
         (401, b"", "user and password"),
         (404, b"no", "its base URL"),
         (422, b'{"error": "too many samples"}', "too many samples"),
@@ -65,6 +70,29 @@ def test_a_malformed_url_is_not_repeated(url):
 @pytest.mark.parametrize("labels", ["prod", "job=", "job}=a"])
 def test_what_follows_a_hash_must_be_labels(labels):
     assert "must be followed by labels" in complaint(f"http://127.0.0.1:1#{labels}")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "advice"),
+    [
+        ("token", "SECRET\nSECRET", "prometheus_token_file must hold one token"),
+        ("token", "\n", "prometheus_token_file is empty"),
+        ("headers", "Authorization: Bearer SECRET", "prometheus_headers_file: header 1 is not"),
+    ],
+)
+def test_a_mistyped_secret_is_not_repeated(tmp_path, name, text, advice):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(UserError, match=advice) as caught:
+        prometheus_headers(Settings(**{f"prometheus_{name}_file": str(tmp_path / name)}))
+    assert "SECRET" not in str(caught.value)
+
+
+def test_a_file_wins_over_its_variable(tmp_path, monkeypatch):
+    monkeypatch.setenv("AB_EXPORTER_PROMETHEUS_TOKEN", "old")
+    monkeypatch.setenv("AB_EXPORTER_PROMETHEUS_HEADERS", "X-Scope-OrgID=a|b")
+    (tmp_path / "token").write_text("Bearer new\n")
+    headers = prometheus_headers(Settings(prometheus_token_file=str(tmp_path / "token")))
+    assert headers == {"authorization": "Bearer new", "x-scope-orgid": "a|b"}
 
 
 def test_a_closed_port_and_a_silent_one_are_told_apart():

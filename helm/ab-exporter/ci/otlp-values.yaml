@@ -10,3 +10,7 @@ scrape:
   via: none
 settings:
   linger_seconds: 0
+  prometheus: http://mimir.monitoring:8080/prometheus
+auth:
+  prometheusToken: {secret: mimir}
+  prometheusHeaders: {secret: mimir}

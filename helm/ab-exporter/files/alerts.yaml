@@ -1,4 +1,5 @@
 # A plain Prometheus rule file. The chart wraps it in a PrometheusRule as it is.
+# VictoriaMetrics makes no `instance` of what OTLP brings, and keeps `service.instance.id`.
 groups:
   - name: ab-exporter
     rules:
@@ -27,35 +28,35 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has stopped counting. Its log says why."
+          summary: "{{ or $labels.instance (index $labels `service.instance.id`) }} has stopped counting. Its log says why."
 
       - alert: AbExporterConfigInvalid
         expr: ab_exporter_config_valid == 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} refused its config. Its log names the file and the line."
+          summary: "{{ or $labels.instance (index $labels `service.instance.id`) }} refused its config. Its log names the file and the line."
 
       - alert: AbExporterBehind
         expr: ab_exporter_lag_seconds > 60
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} is behind the logs. Check its CPU and any derive rules."
+          summary: "{{ or $labels.instance (index $labels `service.instance.id`) }} is behind the logs. Check its CPU and any derive rules."
 
       - alert: AbExporterDroppingInput
         expr: increase(ab_exporter_dropped_total[15m]) > 0
         for: 20m  # longer than the window, so one bad line stays quiet
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} keeps dropping input ({{ $labels.reason }}). Its log says where."
+          summary: "{{ or $labels.instance (index $labels `service.instance.id`) }} keeps dropping input ({{ $labels.reason }}). Its log says where."
 
       - alert: AbExporterCannotRead
         expr: ab_exporter_unreadable_sessions > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} cannot read some sessions. Its log names the UID to run as."
+          summary: "{{ or $labels.instance (index $labels `service.instance.id`) }} cannot read some sessions. Its log names the UID to run as."
 
       - alert: AbExporterOtlpFailing
         expr: |
@@ -64,7 +65,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "No OTLP export of {{ $labels.instance }} succeeds. Check the endpoint and the headers."
+          summary: "No OTLP export of {{ or $labels.instance (index $labels `service.instance.id`) }} succeeds. Check the endpoint and the headers."
 
       - alert: AbExporterCountedTwice
         expr: max by (ledger) (count by (ledger, agent, experiment, variant) (agent_ab_sessions_total)) > 1
@@ -72,6 +73,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Ledger {{ $labels.ledger }} arrives more than once, so sums are too high. Keep one scrape or push."
+
+      # Prometheus renames our label when the pod has one of the same name.
+      - alert: AbLabelTaken
+        expr: |
+          group by (namespace, job, label) (
+            label_replace(agent_ab_sessions_total{exported_experiment!=""}, "label", "experiment", "", "")
+            or label_replace(agent_ab_sessions_total{exported_variant!=""}, "label", "variant", "", "")
+            or label_replace(agent_ab_sessions_total{exported_agent!=""}, "label", "agent", "", "")
+            or label_replace(agent_ab_sessions_total{exported_ledger!=""}, "label", "ledger", "", "")
+            or label_replace(agent_ab_tool_errors_by_tool_total{exported_tool!=""}, "label", "tool", "", "")
+            or label_replace(agent_ab_custom_total{exported_name!=""}, "label", "name", "", "")
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The job {{ $labels.job }} puts a label `{{ $labels.label }}` in place of the exporter's, so
+            the dashboard and the alerts mix series up. Give the job `honor_labels: true`.
 
       - alert: AbNoAssignments
         expr: |

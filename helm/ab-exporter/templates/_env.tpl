@@ -10,8 +10,8 @@
 {{- with .Values.state.openhandsRoot }}
 - {name: AB_EXPORTER_OPENHANDS_ROOT, value: {{ print "/agent-state/" . | clean | quote }}}
 {{- end }}
-{{- if .Values.auth.tokensFile.secret }}
-- {name: AB_EXPORTER_TOKENS_FILE, value: /etc/ab-exporter-tokens/tokens.yaml}
+{{- range include "ab-exporter.secretFiles" . | fromYamlArray }}
+- {name: {{ .variable }}, value: /etc/ab-exporter-{{ .name }}/{{ .path }}}
 {{- end }}
 {{- include "ab-exporter.secretEnv" (list "AB_EXPORTER_TOKEN" .Values.auth.token) }}
 {{- /* The one writable folder, for SQLite's temporary files. */}}
@@ -33,6 +33,21 @@
 {{- define "ab-exporter.agentEnv" -}}
 - {name: AB_EXPORTER_URL, value: "http://127.0.0.1:{{ int .Values.exporter.port }}"}
 {{- include "ab-exporter.secretEnv" (list "AB_EXPORTER_TOKEN" .Values.auth.token) }}
+{{- end }}
+
+{{/* The Secrets that are mounted as files, so that a change to one needs no restart. */}}
+{{- define "ab-exporter.secretFiles" -}}
+{{- $files := dict
+  "tokensFile" (dict "name" "tokens" "path" "tokens.yaml" "variable" "AB_EXPORTER_TOKENS_FILE")
+  "prometheusToken" (dict "name" "prometheus-token" "path" "token" "variable" "AB_EXPORTER_PROMETHEUS_TOKEN_FILE")
+  "prometheusHeaders" (dict "name" "prometheus-headers" "path" "headers" "variable" "AB_EXPORTER_PROMETHEUS_HEADERS_FILE")
+-}}
+{{- $mounted := list -}}
+{{- range $value, $file := $files -}}
+{{- $source := get $.Values.auth $value | default dict -}}
+{{- if $source.secret }}{{ $mounted = append $mounted (merge $file $source) }}{{ end -}}
+{{- end -}}
+{{- toYaml $mounted -}}
 {{- end }}
 
 {{/* Takes a list: a name and a {secret, key}. Optional, or a missing Secret would hold up the agent. */}}

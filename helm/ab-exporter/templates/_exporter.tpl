@@ -37,8 +37,8 @@ experiments or the settings, so changing those restarts nothing.
     - {name: {{ include "ab-exporter.stateVolume" . | quote }}, mountPath: /agent-state, readOnly: true}
     - {name: ab-ledger, mountPath: /var/lib/ab-exporter}
     {{- include "ab-exporter.configMounts" . | nindent 4 }}
-    {{- if .Values.auth.tokensFile.secret }}
-    - {name: ab-tokens, mountPath: /etc/ab-exporter-tokens, readOnly: true}
+    {{- range include "ab-exporter.secretFiles" . | fromYamlArray }}
+    - {name: ab-{{ .name }}, mountPath: /etc/ab-exporter-{{ .name }}, readOnly: true}
     {{- end }}
     {{- with $exporter.volumeMounts }}
     {{- toYaml . | nindent 4 }}
@@ -61,13 +61,13 @@ experiments or the settings, so changing those restarts nothing.
 - name: ab-ledger
   persistentVolumeClaim: {claimName: {{ quote . }}}
 {{- end }}
-{{- if .Values.auth.tokensFile.secret }}
-- name: ab-tokens
+{{- range include "ab-exporter.secretFiles" . | fromYamlArray }}
+- name: ab-{{ .name }}
   secret:
-    secretName: {{ quote .Values.auth.tokensFile.secret }}
+    secretName: {{ quote .secret }}
     optional: true
     items:
-      - {key: {{ quote .Values.auth.tokensFile.key }}, path: tokens.yaml}
+      - {key: {{ quote .key }}, path: {{ .path }}}
 {{- end }}
 {{- end }}
 
