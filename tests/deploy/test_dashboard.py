@@ -4,10 +4,15 @@ import json
 import re
 
 import pytest
+from ruamel.yaml import YAML
 
+from exporter.outputs.otlp.messages import export_requests, own_resource
+from exporter.outputs.self_metrics import all_families
 from tests.deploy.helm import CHART
 from tests.support.logs import Log
+from tests.support.otlp import stored_as_it_is
 from tests.support.process import Served, eventually, free_port
+from tests.support.victoria import Victoria
 
 DASHBOARD = json.loads((CHART / "files" / "dashboard.json").read_text())
 QUERIES = [(p["title"], t["expr"]) for p in DASHBOARD["panels"] for t in p.get("targets", ())]
@@ -49,6 +54,31 @@ def test_every_query_returns_data_from_the_demo(scraped):
     for query in [*selectors, *(query for _, query in QUERIES)]:
         found = eventually(lambda q=query: server.query(filled(q, "concise-weather")), timeout=90)
         assert "NaN" not in [series["value"][1] for series in found], query
+
+
+@pytest.mark.slow
+def test_every_query_and_rule_runs_on_otlp_that_victoria_metrics_stores_as_it_is(
+    rig, tmp_path, cleanup
+):
+    rig.declare("variants: {a: {}, b: {}}\nderive: {score: {event: action.result}}")
+    rig.now -= 600
+    log, samples = rig.log().start(), []
+    rig.start()
+    for number in range(5):
+        log.turn(errors=1)
+        rig.log(f"later_{number}").start({"exp": "b"}).turn()
+        rig.settle(60)
+        families = all_families(rig.sidecar.published())
+        for request in export_requests(families, own_resource(), rig.now):
+            samples += stored_as_it_is(request)
+    server = Victoria(tmp_path / "victoria", cleanup)
+    server.load(samples)
+    for title, query in QUERIES:
+        assert server.query(filled(query, "exp"), rig.now), title
+    for group in YAML(typ="safe").load(CHART / "files" / "alerts.yaml")["groups"]:
+        for rule in group["rules"]:
+            found = server.query(rule["expr"], rig.now)
+            assert "record" in rule or not found, rule["alert"]
 
 
 def test_the_panels_add_up_replicas_and_leave_out_history(rig, scraped, tmp_path):

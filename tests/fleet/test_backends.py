@@ -1,7 +1,6 @@
 """A fleet's results from the backends that teams have, and under the labels that those add."""
 
 import json
-from urllib.parse import urlencode
 
 import pytest
 
@@ -10,7 +9,8 @@ from exporter.outputs.otlp.messages import export_requests, own_resource
 from exporter.outputs.self_metrics import all_families
 from tests.fleet import managed
 from tests.fleet.fleets import assert_same, experiments
-from tests.support.process import eventually, fetch, run
+from tests.support.otlp import stored_as_it_is
+from tests.support.process import eventually, run
 from tests.support.victoria import TOKEN, Victoria
 
 pytestmark = pytest.mark.slow
@@ -69,22 +69,20 @@ def test_victoria_metrics_scrapes_and_holds_back_its_latest_samples(rig, serve, 
     config.write_text(json.dumps({"global": {"scrape_interval": "200ms"}, "scrape_configs": [job]}))
     flags = f"-promscrape.config={config}", "-search.latencyOffset=3s"
     server = Victoria(tmp_path / "victoria", cleanup, *flags)
-    between_scrapes = urlencode({"query": f"time() - {HEARTBEAT} > 0.06"})
-    beats = f"{server.direct}/api/v1/query?{between_scrapes}"
-    eventually(lambda: server.flush() or json.loads(fetch(beats)[1])["data"]["result"])
+    between_scrapes = f"time() - {HEARTBEAT} > 0.06"
+    eventually(lambda: server.flush() or server.query(between_scrapes))
     found = experiments("--prometheus", server.direct)
     assert_same(found, experiments("--state-root", rig.root))
 
 
 def test_otlp_stored_as_it_is_tells_namespaces_apart(past, monkeypatch):
-    """Debian's VictoriaMetrics takes no OTLP, so it is given what later releases make of it."""
     past.run(0, 1, 2)
     past.samples.clear()
     for rig, namespace in zip(past.parts, ("prod", "prod", "staging"), strict=True):
         monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", f"service.namespace={namespace}")
         families = all_families(rig.sidecar.published())
         for request in export_requests(families, own_resource(), rig.now):
-            past.samples += _as_it_is(request)
+            past.samples += stored_as_it_is(request)
     for labels, *_ in past.samples:  # the first replica has a namesake in staging
         if labels.get("sidecar") and labels["service.namespace"] == "staging":
             labels["sidecar"] = next(s["sidecar"] for s, *_ in past.samples if "sidecar" in s)
@@ -92,17 +90,6 @@ def test_otlp_stored_as_it_is_tells_namespaces_apart(past, monkeypatch):
     assert_same(experiments("--prometheus", url), past.expected())
     (picked, _) = experiments("--prometheus", f"{url}#service.namespace=prod")
     assert picked["fleet"]["replicas"] == 2
-
-
-def _as_it_is(request):
-    def labels(holder):
-        return {label.key: label.value.string_value for label in holder.attributes}
-
-    (resource,) = request.resource_metrics
-    for metric in resource.scope_metrics[0].metrics:
-        for point in (*metric.sum.data_points, *metric.gauge.data_points):
-            named = {"__name__": metric.name} | labels(resource.resource) | labels(point)
-            yield named, point.as_double, point.time_unix_nano / 1e9
 
 
 @pytest.mark.parametrize("honor_labels", [False, True])

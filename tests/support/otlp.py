@@ -54,7 +54,7 @@ class Receiver:
             kind = metric.WhichOneof("data")
             name = _with_suffixes(metric, kind) if add_suffixes else metric.name
             for point in getattr(metric, kind).data_points:
-                labels = {label.key: label.value.string_value for label in point.attributes}
+                labels = _labels(point)
                 for suffix, more, value in _samples(kind, point):
                     values[name + suffix, tuple(sorted((labels | more).items()))] = value
         return values
@@ -128,6 +128,25 @@ class Receiver:
         self.requests.append(request)
         partly = {"rejected_data_points": self.rejected, "error_message": self.message}
         return status, messages.ExportMetricsServiceResponse(partial_success=partly)
+
+
+def stored_as_it_is(request):
+    """The labels, value and time of each sample that VictoriaMetrics makes of a request.
+
+    Debian's release of it takes no OTLP, so this follows the manual of later ones.
+    """
+    (resource,) = request.resource_metrics
+    for metric in resource.scope_metrics[0].metrics:
+        kind = metric.WhichOneof("data")
+        for point in getattr(metric, kind).data_points:
+            labels = _labels(resource.resource) | _labels(point)
+            for suffix, more, value in _samples(kind, point):
+                name = {"__name__": metric.name + suffix}
+                yield name | labels | more, value, point.time_unix_nano / 1e9
+
+
+def _labels(holder):
+    return {label.key: label.value.string_value for label in holder.attributes}
 
 
 def _with_suffixes(metric, kind):

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from urllib.parse import urlencode
 
 from tests.support.process import eventually, fetch, free_port, require
 
@@ -28,6 +29,12 @@ class Victoria:
         )
         assert fetch(f"{self.direct}/api/v1/import", "\n".join(lines).encode())[0] == 204
         self.flush()
+
+    def query(self, expression, at=""):
+        asked = urlencode({"query": expression, "time": at})
+        status, body, _ = fetch(f"{self.direct}/api/v1/query?{asked}")
+        assert status == 200, body
+        return json.loads(body)["data"]["result"]
 
     def flush(self):
         assert fetch(f"{self.direct}/internal/force_flush")[0] == 200
