@@ -9,16 +9,15 @@ import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from exporter.analysis import verdicts
-from exporter.analysis.evidence import ArmSums
-from exporter.analysis.summary import design_of
-from exporter.core.counts import accumulate, add
-from exporter.core.moments import moments
+from exporter.analysis.evidence import ArmSums, Design
+from exporter.core.counts import add
+from exporter.core.metrics import Thresholds, built_in_ratios
+from exporter.core.sums import SESSIONS, add_sums, sums_of
 
 LOOK_EVERY = 20
 SESSIONS_A_DAY = 500
+RATIOS = built_in_ratios(Thresholds())
 
 
 @dataclass(frozen=True)
@@ -70,43 +69,56 @@ EFFECTS = {
 SCENARIOS = NO_EFFECT | TRAPS | EFFECTS
 
 
+class _Arm:
+    def __init__(self):
+        self.assigned, self.before, self.after, self._sums = Counter(), [], [], {}
+
+    def look(self):
+        """Takes in the sessions that changed since the last look."""
+        self._sums = add_sums(self._sums, sums_of(RATIOS, self.after))
+        self._sums = add_sums(self._sums, sums_of(RATIOS, self.before), -1)
+        self.before, self.after = [], []
+        named = {ratio.name: self._sums[ratio.key] for ratio in RATIOS}
+        return ArmSums(self._sums[SESSIONS].n, named, self.assigned)
+
+
 def first_verdict(scenario, seed):
     """How many sessions there were at the first verdict, or None if none came."""
     rng = random.Random(f"{seed} {scenario}")
-    design = replace(design_of(None), metrics=list(scenario.metrics) or None)
+    design = Design(metrics=list(scenario.metrics) or None)
     ramp_at = rng.uniform(1, 5) * SESSIONS_A_DAY
-    arms = {key: ArmSums({}, {}, Counter()) for key in ("control", "treatment")}
+    arms = {key: _Arm() for key in ("control", "treatment")}
     due = defaultdict(list)
     for number in range(scenario.sessions):
         share = scenario.ramp_to if scenario.ramp_to and number > ramp_at else scenario.share
         is_treated = rng.random() < share
         arm = arms["treatment" if is_treated else "control"]
         arm.assigned[number // SESSIONS_A_DAY, 1] += 1
-        before = {}
-        for delay, counts in _session(scenario, is_treated, rng):
-            after = moments(counts)
+        before = None
+        for delay, after in _session(scenario, is_treated, rng):
             due[number + delay].append((arm, before, after))
             before = after
         for arm, before, after in due.pop(number, ()):
-            accumulate(arm.moments, before, -1)
-            accumulate(arm.moments, after)
+            arm.before += [] if before is None else [before]
+            arm.after.append(after)
         if (number + 1) % LOOK_EVERY == 0 and _has_verdict(design, arms, scenario.watched):
             return number + 1
     return None
 
 
 def _has_verdict(design, arms, watched):
+    arms = {key: arm.look() for key, arm in arms.items()}
     return any(
         comparison.verdict in ("higher", "lower")
         for comparison in verdicts.analyse(design, arms).comparisons
-        if not watched or comparison.measure.key in watched
+        if not watched or comparison.metric.key in watched
     )
 
 
 def _session(scenario, is_treated, rng):
     """The session's counts after each turn, and how many sessions later that is."""
     if rng.random() < scenario.hang_rate + is_treated * scenario.more_hangs:
-        yield 0, {"openTurns": 1}
+        yield 0, {Thresholds().hung_turns: 1}
         return
     hardness = rng.lognormvariate(0, 0.7) if scenario.correlated else 1
     delay, counts = 0, {}

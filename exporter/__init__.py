@@ -12,7 +12,7 @@ from exporter.config.splits import (
     split_none,
 )
 from exporter.core.bridge import Sample
-from exporter.core.metrics import Metrics
+from exporter.core.counters import Metrics
 from exporter.core.rules import Event
 from exporter.errors import UserError
 

@@ -6,14 +6,14 @@ from datetime import date
 from msgspec import Struct
 
 from exporter.analysis.periods import Period, day_of
-from exporter.core.counts import Counts
+from exporter.core.sums import NO_SUMS, Sums
 
 _USUAL_CONTROLS = ("control", "baseline", "stable")
 
 
 class Design(Struct, frozen=True, kw_only=True):
-    alpha: float
-    tuning_sessions: int
+    alpha: float = 0.05
+    tuning_sessions: int = 5000
     control: str | None = None
     shares: Mapping[str, float] | None = None  # the declared ones: positive, and adding up to 1
     metrics: list[str] | None = None
@@ -38,10 +38,9 @@ class Design(Struct, frozen=True, kw_only=True):
 class ArmSums(Struct, frozen=True):
     """An arm's sessions from `since` to `until`."""
 
-    moments: Counts = {}
-    custom: Mapping[str, Counts] = {}  # the moments of each derive rule, with its own `sessions`
+    sessions: int = 0
+    ratios: Mapping[str, Sums] = {}  # by name. Some may cover fewer sessions than the arm has
     assigned: Mapping[Period, int] = {}
 
-    @property
-    def sessions(self) -> int:
-        return self.moments.get("sessions", 0)
+    def sums(self, ratio: str) -> Sums:
+        return self.ratios.get(ratio, NO_SUMS)

@@ -3,47 +3,22 @@
 from math import log, sqrt
 from typing import NamedTuple
 
-from exporter.core.counts import Counts
-from exporter.core.moments import product_key
+from exporter.core.sums import Sums
 
 _ROUNDING = 1e-13  # sums that went through Prometheus are floats
 
 
-class Sums(NamedTuple):
-    """Over n sessions, of a numerator m and a denominator d. For a mean, each d is 1."""
+def effective_sessions(sums: Sums) -> float:
+    """Fewer than n when a few sessions hold most of the denominator."""
+    return sums.d**2 / sums.dd if sums.dd else 0
 
-    n: int
-    m: int
-    mm: int
-    d: int
-    dd: int
-    md: int
 
-    @classmethod
-    def of(cls, moments: Counts, quantity: str, per: str | None = None) -> "Sums":
-        get = moments.get
-        n, m, mm = get("sessions", 0), get(quantity, 0), get(product_key(quantity, quantity), 0)
-        if per is None:
-            return cls(n, m, mm, n, n, m)
-        dd, md = get(product_key(per, per), 0), get(product_key(quantity, per), 0)
-        return cls(n, m, mm, get(per, 0), dd, md)
-
-    @property
-    def mean(self) -> float | None:
-        return self.m / self.d if self.d else None
-
-    @property
-    def effective_sessions(self) -> float:
-        """Fewer than n when a few sessions hold most of the denominator."""
-        return self.d**2 / self.dd if self.dd else 0
-
-    @property
-    def variance(self) -> float:
-        """Of one session, by the delta method. In integers, so that nothing cancels badly."""
-        n, m, mm, d, dd, md = self
-        squares = mm * d * d + m * m * dd
-        residual = squares - 2 * m * d * md
-        return residual * n * n / ((n - 1) * d**4) if residual > _ROUNDING * squares else 0
+def variance(sums: Sums) -> float:
+    """Of one session, by the delta method. In integers, so that nothing cancels badly."""
+    n, m, mm, d, dd, md = sums
+    squares = mm * d * d + m * m * dd
+    residual = squares - 2 * m * d * md
+    return residual * n * n / ((n - 1) * d**4) if residual > _ROUNDING * squares else 0
 
 
 class Difference(NamedTuple):
@@ -55,13 +30,13 @@ class Difference(NamedTuple):
     def between(cls, control: Sums, variant: Sums) -> "Difference | None":
         if min(control.n, variant.n) < 2 or not (control.d and variant.d):
             return None
-        both = Sums(*(left + right for left, right in zip(control, variant, strict=True)))
+        both = control.plus(variant)
         # A small arm that has yet to see a rare event has no variance of its own to go by.
-        variance = max(
-            control.variance / control.n + variant.variance / variant.n,
-            both.variance * (1 / control.n + 1 / variant.n),
+        squared = max(
+            variance(control) / control.n + variance(variant) / variant.n,
+            variance(both) * (1 / control.n + 1 / variant.n),
         )
-        return cls(variant.m / variant.d - control.m / control.d, sqrt(variance), both.n)
+        return cls(variant.m / variant.d - control.m / control.d, sqrt(squared), both.n)
 
     def interval(self, alpha: float, tuning_sessions: int) -> tuple[float, float] | None:
         """None while nothing has varied: 0 to 0 would claim a certainty that there is not."""

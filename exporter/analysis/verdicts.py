@@ -1,6 +1,6 @@
 """Each variant against the control: a verdict for each metric, or the reason for none."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from enum import StrEnum, auto
 from typing import Literal
@@ -8,15 +8,17 @@ from typing import Literal
 from msgspec import Struct
 
 from exporter.analysis.evidence import ArmSums, Design
-from exporter.analysis.intervals import Difference, Sums, excludes_zero
-from exporter.analysis.measures import Measure, measures
+from exporter.analysis.intervals import Difference, effective_sessions, excludes_zero
 from exporter.analysis.shares import is_mismatch, steady_since
-from exporter.core.counts import Counts
+from exporter.core.metrics import Metric, metrics_with, ratio_name
+from exporter.core.sums import Sums
 
 MIN_SESSIONS = 50
 MIN_EFFECTIVE_SESSIONS = 10
 
 Verdict = Literal["higher", "lower", "undecided", "withheld"]
+# "differs" is for a metric where neither way is known to be good, and "mixed" for a whole variant.
+Tone = Literal["better", "worse", "differs", "mixed", "undecided", "withheld"]
 
 
 class Reason(StrEnum):
@@ -38,7 +40,7 @@ _SHORTAGES = (None, Reason.too_few_sessions, Reason.unpriced, Reason.too_little_
 
 class Comparison(Struct, frozen=True):
     variant: str
-    measure: Measure
+    metric: Metric
     is_chosen: bool
     difference: float | None
     interval: tuple[float, float] | None
@@ -52,18 +54,26 @@ class Comparison(Struct, frozen=True):
             return "undecided"
         return "higher" if (self.difference or 0) > 0 else "lower"
 
+    @property
+    def tone(self) -> Tone:
+        if (verdict := self.verdict) == "undecided" or verdict == "withheld":
+            return verdict
+        if self.metric.better is None:
+            return "differs"
+        return "better" if verdict == self.metric.better else "worse"
+
 
 class Findings(Struct, frozen=True):
     control: str | None
-    measures: list[Measure]
+    metrics: list[Metric]
     mismatch: bool
     steady_since: date | None
     comparisons: list[Comparison]
 
 
-def analyse(design: Design, arms: Mapping[str, ArmSums]) -> Findings:
+def analyse(design: Design, arms: Mapping[str, ArmSums], rules: Iterable[str] = ()) -> Findings:
     control = design.control_among(arms)
-    compared = measures({name for arm in arms.values() for name in arm.custom})
+    compared = metrics_with(rules)
     drawn = [arm for key, arm in arms.items() if design.draws(key)]
     findings = Findings(
         control, compared, is_mismatch(arms, design.shares), steady_since(drawn), []
@@ -74,31 +84,30 @@ def analyse(design: Design, arms: Mapping[str, ArmSums]) -> Findings:
             pair = _Pair(design, arms[control], arm)
             doubt = _doubt_of_split(design, findings, control, key)
             findings.comparisons.extend(
-                pair.compare(key, measure, design.alpha / max(verdicts, 1), doubt)
-                for measure in compared
+                pair.compare(key, metric, design.alpha / max(verdicts, 1), doubt)
+                for metric in compared
             )
     return findings
 
 
-def mean(arm: ArmSums, measure: Measure) -> float | None:
+def mean(arm: ArmSums, metric: Metric) -> float | None:
     """None where there is nothing to divide by, and for a cost that was never recorded."""
-    value = _sums(arm, measure).mean
-    if value is None or (measure.unit == "usd" and is_unpriced(arm.moments)):
+    sums = arm.sums(metric.ratio)
+    if not sums.d or (metric.unit == "usd" and is_unpriced(arm)):
         return None
-    return value / measure.scale
+    return sums.m / sums.d / metric.scale
 
 
-def is_unpriced(counts: Counts) -> bool:
-    return not counts.get("costUsd") and bool(counts.get("unpricedTurns"))
+def unpriced_turns(arm: ArmSums) -> int:
+    return arm.sums(ratio_name("unpricedTurns", "completedTurns")).m
 
 
-def _sums(arm: ArmSums, measure: Measure) -> Sums:
-    moments = arm.moments if measure.rule is None else arm.custom.get(measure.rule, {})
-    return Sums.of(moments, measure.quantity, measure.per)
+def is_unpriced(arm: ArmSums) -> bool:
+    return not arm.sums("costUsd").m and bool(unpriced_turns(arm))
 
 
 def _is_enough(sums: Sums) -> bool:
-    return sums.n >= MIN_SESSIONS and sums.effective_sessions >= MIN_EFFECTIVE_SESSIONS
+    return sums.n >= MIN_SESSIONS and effective_sessions(sums) >= MIN_EFFECTIVE_SESSIONS
 
 
 def _doubt_of_split(design: Design, findings: Findings, *pair: str) -> Reason | None:
@@ -115,43 +124,43 @@ class _Pair:
         self._arms = control, variant
         self._open_turns_differ = self._differ("openTurns")
 
-    def compare(self, key: str, measure: Measure, alpha: float, doubt: Reason | None) -> Comparison:
-        control, variant = (_sums(arm, measure) for arm in self._arms)
-        reason = doubt or next(self._doubts(measure, control, variant), None)
-        is_chosen = self._design.metrics is None or measure.key in self._design.metrics
+    def compare(self, key: str, metric: Metric, alpha: float, doubt: Reason | None) -> Comparison:
+        control, variant = (arm.sums(metric.ratio) for arm in self._arms)
+        reason = doubt or next(self._doubts(metric, control, variant), None)
+        is_chosen = self._design.metrics is None or metric.key in self._design.metrics
         if not is_chosen and reason in _SHORTAGES:  # a biased figure is not even a hint
             reason = Reason.not_chosen
         found = Difference.between(control, variant)
-        if found is None or self._lacks_cost(measure):
-            return Comparison(key, measure, is_chosen, None, None, reason)
-        found = Difference(found.value / measure.scale, found.error / measure.scale, found.sessions)
+        if found is None or self._lacks_cost(metric):
+            return Comparison(key, metric, is_chosen, None, None, reason)
+        found = Difference(found.value / metric.scale, found.error / metric.scale, found.sessions)
         is_valid = _is_enough(control) and _is_enough(variant)
         interval = found.interval(alpha, self._design.tuning_sessions) if is_valid else None
-        return Comparison(key, measure, is_chosen, found.value, interval, reason)
+        return Comparison(key, metric, is_chosen, found.value, interval, reason)
 
-    def _doubts(self, measure: Measure, *sums: Sums) -> Iterator[Reason]:
+    def _doubts(self, metric: Metric, *sums: Sums) -> Iterator[Reason]:
         if any(arm.sessions < MIN_SESSIONS for arm in self._arms):
             yield Reason.too_few_sessions
-        if self._open_turns_differ and measure.quantity != "openTurns":
+        if self._open_turns_differ and metric.quantity != "openTurns":
             yield Reason.open_turns_differ
-        if self._lacks_cost(measure):
+        if self._lacks_cost(metric):
             yield Reason.unpriced
         if not all(map(_is_enough, sums)):
             yield Reason.too_little_data
-        if measure.unit == "usd":
+        if metric.unit == "usd":
             if self._differ("unpricedTurns", "completedTurns"):
                 yield Reason.unpriced_shares_differ
             # A cancelled turn records no cost either.
-            if measure.per is None and (
+            if metric.per is None and (
                 self._differ("errorTurns", "turns") or self._differ("completedTurns", "turns")
             ):
                 yield Reason.failure_rates_differ
 
-    def _lacks_cost(self, measure: Measure) -> bool:
-        return measure.unit == "usd" and any(is_unpriced(arm.moments) for arm in self._arms)
+    def _lacks_cost(self, metric: Metric) -> bool:
+        return metric.unit == "usd" and any(is_unpriced(arm) for arm in self._arms)
 
     def _differ(self, quantity: str, per: str | None = None) -> bool:
         """At the whole of alpha, so that a bias is noticed before it can win a verdict."""
-        found = Difference.between(*(Sums.of(arm.moments, quantity, per) for arm in self._arms))
+        found = Difference.between(*(arm.sums(ratio_name(quantity, per)) for arm in self._arms))
         design = self._design
         return excludes_zero(found and found.interval(design.alpha, design.tuning_sessions))

@@ -15,7 +15,7 @@ from exporter.text import printable
 if TYPE_CHECKING:
     from exporter.config.loader import Config
     from exporter.core.facts import SessionKey
-    from exporter.core.fold import Session
+    from exporter.core.session import Session
     from exporter.report.document import Results
 
 _FLEET_SECONDS = 120

@@ -3,9 +3,10 @@
 import hashlib
 from collections.abc import Callable
 from inspect import iscoroutinefunction
+from types import CodeType
 from typing import Any
 
-from msgspec import Struct, json, structs
+from msgspec import Struct, json
 
 from exporter.config.paths import Where, condition, getter
 from exporter.config.validation import ConfigError, convert
@@ -36,11 +37,19 @@ class Derive(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     def rule(self, experiment: str, name: str, code: bytes) -> Rule:
         """`code` is the defining file, which stands for a function in the fingerprint."""
         events = [self.event] if isinstance(self.event, str) else self.event
-        plain = structs.replace(self, event=sorted(events or ()))
-        text = code if callable(self.value) else json.encode(plain, order="sorted")
-        fingerprint = hashlib.sha256(text).hexdigest()[:12]
+        plain: dict[str, object] = {
+            "event": sorted(events or ()),
+            "where": self.where,
+            "value": self.value,
+        }
+        if callable(self.value):
+            plain["value"] = _instructions(getattr(self.value, "__code__", None))
+        outline = _digest(
+            json.encode({key: v for key, v in plain.items() if v or key == "event"}, order="sorted")
+        )
+        fingerprint = _digest(code) if callable(self.value) else outline
         wanted = frozenset(events) if events else None
-        return Rule(experiment, name, 0, fingerprint, 0, wanted, self._measure())
+        return Rule(experiment, name, fingerprint, outline, wanted, self._measure())
 
     def _measure(self) -> Callable[[Event], object]:
         value = getter(self.value, Event, "value") if isinstance(self.value, str) else self.value
@@ -49,3 +58,14 @@ class Derive(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
             return amount
         matches = condition(self.where, Event, "where")
         return lambda event: amount(event) if matches(event) else None
+
+
+def _digest(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:12]
+
+
+def _instructions(value: object) -> object:
+    """A function's code or one of its constants, the same wherever in a file it stands."""
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, [_instructions(c) for c in value.co_consts]]
+    return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)

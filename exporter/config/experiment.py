@@ -1,17 +1,24 @@
 """An experiment. YAML and Python both define one through `parse_experiment`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct, structs
 
-from exporter.analysis.measures import check_metrics
+from exporter.analysis.evidence import Design
 from exporter.config.derive import Derive
-from exporter.config.splits import Split, check_variant, check_variants, parse_split
+from exporter.config.splits import (
+    Split,
+    check_variant,
+    check_variants,
+    declared_weights,
+    parse_split,
+)
 from exporter.config.validation import ConfigError, convert, convert_each, suggestion
 from exporter.core.bridge import Sample
 from exporter.core.facts import MAX_NAME_LENGTH
+from exporter.core.metrics import CUSTOM_METRIC, Thresholds, metrics_with
 from exporter.core.rules import Event
 from exporter.text import is_text
 
@@ -44,8 +51,9 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     since: date | None = None
     until: date | None = None
     metrics: list[str] | None = None  # those that get a verdict; all of them, unless set
-    alpha: Annotated[float, Meta(ge=1e-6, le=0.5)] = 0.05
-    tuning_sessions: Annotated[int, Meta(ge=1, le=10**9)] = 5000
+    alpha: Annotated[float, Meta(ge=1e-6, le=0.5)] = Design().alpha
+    tuning_sessions: Annotated[int, Meta(ge=1, le=10**9)] = Design().tuning_sessions
+    hung_turn_seconds: Annotated[int, Meta(ge=1, le=10**6)] = Thresholds().hung_turn_seconds
 
 
 class Experiment(Options, frozen=True, kw_only=True):
@@ -66,7 +74,7 @@ class Experiment(Options, frozen=True, kw_only=True):
             check_name(key, "variants", key)
         for key in self.derive:
             check_name(key, "derive", key)
-        check_metrics(self.metrics, self.derive)
+        _check_metrics(self.metrics, self.derive)
         if self.control is not None:
             check_variant(self.control, self.variants, "control")
         if self.split:
@@ -75,6 +83,32 @@ class Experiment(Options, frozen=True, kw_only=True):
             raise ConfigError("must be a Python function", "on_sample")
         if self.since and self.until and self.until < self.since:
             raise ConfigError("must not be before `since`", "until")
+
+    @property
+    def design(self) -> Design:
+        weights = declared_weights(self.split, self.variants)
+        return Design(
+            alpha=self.alpha,
+            tuning_sessions=self.tuning_sessions,
+            control=self.control or next(iter(self.variants), None),
+            shares=weights and {key: w / sum(weights.values()) for key, w in weights.items()},
+            metrics=self.metrics,
+            since=self.since,
+            until=self.until,
+        )
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return Thresholds(self.hung_turn_seconds)
+
+
+def _check_metrics(names: Iterable[str] | None, rules: Iterable[str]) -> None:
+    known = [metric.key for metric in metrics_with(rules)]
+    for name in names or ():
+        if name not in known:
+            meant = CUSTOM_METRIC + name if CUSTOM_METRIC + name in known else name
+            advice = suggestion(meant, known) or f"; choose from {', '.join(known)}"
+            raise ConfigError(f"{name!r} is not a compared metric{advice}", "metrics")
 
 
 def check_name(name: str, *place: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from exporter.analysis.evidence import Design
 from exporter.config.experiment import Experiment, parse_experiment
 from exporter.config.openhands_file import parse_automation
 from exporter.config.python_file import run_python
@@ -46,6 +47,10 @@ class Declared(Struct, frozen=True):
     paths: Mapping[str, Path] = {}
     plan: Plan = Plan()
 
+    @property
+    def designs(self) -> dict[str, Design]:
+        return {name: experiment.design for name, experiment in self.experiments.items()}
+
 
 def read_folder(folder: Path | None) -> Folder:
     if folder is None:
@@ -79,6 +84,7 @@ def load_experiments(files: Files) -> Declared:
             for name, experiment in experiments.items()
         },
         retired=frozenset(name for name, experiment in experiments.items() if experiment.retired),
+        thresholds={name: experiment.thresholds for name, experiment in experiments.items()},
         rules=tuple(
             derive.rule(name, metric, files[paths[name]])
             for name, experiment in experiments.items()

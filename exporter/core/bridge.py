@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from exporter.core.counts import Counts, accumulate, add, column_sums, subtract
-from exporter.core.facts import SessionKey, Settled
-from exporter.core.fold import Membership, Session
-from exporter.core.metrics import Metrics, present
-from exporter.core.moments import custom_moments, moments
+from exporter.core.counters import Metrics, present
+from exporter.core.counts import Counts, accumulate, add, subtract
+from exporter.core.facts import SessionKey, TurnEnded
 from exporter.core.plan import Plan
-from exporter.core.rules import Rule, custom_totals
+from exporter.core.rules import custom_totals, sessions_key
+from exporter.core.session import Membership, Session
+from exporter.core.sums import SumsByRatio, add_sums, sums_of
 
 DAY = 86_400
 
@@ -29,10 +29,10 @@ class Arm(Struct, frozen=True):
 
     key: ArmKey
     started: float
-    folded: Counts = {}  # to the end of each log
-    settled: Counts = {}  # to each session's last turn's end: what the counters show
+    folded: Counts = {}  # with running turns
+    settled: Counts = {}  # without them: what the counters show
     history: Counts = {}  # the part of `settled` that was replayed
-    days: dict[int, Counts] = {}  # moments, by the day of assignment (since 1970, UTC)
+    days: dict[int, SumsByRatio] = {}  # by the day of assignment (since 1970, UTC)
 
 
 class Sample(Struct, frozen=True, rename="camel"):
@@ -50,15 +50,19 @@ class Sample(Struct, frozen=True, rename="camel"):
     at: datetime
 
 
-class _Delta:
+# Sessions are summed in groups that have the same day, sign, unknown counts and rules.
+_Group = tuple[int, int, tuple[str, ...], tuple[int, ...]]
+
+
+class _Change:
+    """To one arm."""
+
     def __init__(self) -> None:
         self.started = float("inf")
         self.live: dict[str, int] = {}
         self.history: dict[str, int] = {}
-        self.unsettled: dict[str, int] = {}  # folded less settled, which is nearly always nothing
-        self.days: defaultdict[int, dict[str, int]] = defaultdict(dict)
-        # By day and sign. They are summed at the end, which is far quicker than one by one.
-        self.moments: defaultdict[tuple[int, int], list[Counts]] = defaultdict(list)
+        self.running: dict[str, int] = {}
+        self.groups: defaultdict[_Group, list[Counts]] = defaultdict(list)
 
 
 class Bridge:
@@ -66,49 +70,56 @@ class Bridge:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._deltas: defaultdict[ArmKey, _Delta] = defaultdict(_Delta)
+        self._changes: defaultdict[ArmKey, _Change] = defaultdict(_Change)
 
     def add(self, agent: str, before: Session, after: Session, *, live: bool) -> None:
         self._contribute(agent, before, -1, live)
         self._contribute(agent, after, 1, live)
 
     def deltas(self) -> list[Arm]:
-        arms = []
-        for key, delta in self._deltas.items():
-            days: dict[int, Counts] = dict(delta.days)
-            for (day, sign), rows in delta.moments.items():
-                days[day] = add(days.get(day, {}), column_sums(rows), sign)
-            settled = add(delta.live, delta.history)
-            folded = add(settled, delta.unsettled)
-            arms.append(Arm(key, delta.started, folded, settled, delta.history, days))
-        return arms
+        return [self._delta(key, change) for key, change in self._changes.items()]
 
     def _contribute(self, agent: str, session: Session, sign: int, live: bool) -> None:
-        last: tuple[Counts, Counts] | None = None  # arms that joined together have equal moments
+        rules = tuple(session.rules)
         for experiment, membership in session.arms.items():
             if not membership.counted:
                 continue
-            delta = self._deltas[ArmKey(agent, experiment, membership.variant)]
-            delta.started = min(delta.started, membership.at)
-            totals = delta.live if live else delta.history
+            change = self._changes[ArmKey(agent, experiment, membership.variant)]
+            change.started = min(change.started, membership.at)
+            totals = change.live if live else change.history
             totals["sessions"] = totals.get("sessions", 0) + sign
-            day = int(membership.at // DAY)
+            group = change.groups[int(membership.at // DAY), sign, session.unknown, rules]
             if membership.variant is None:
-                accumulate(delta.days[day], {"sessions": sign})
+                group.append({})
                 continue
             settled = session.settled_for(membership)
             accumulate(totals, settled, sign)
             if session.running or membership.base:
-                accumulate(delta.unsettled, subtract(session.folded_for(membership), settled), sign)
-            if last is None or last[0] is not settled:
-                last = settled, moments(settled)
-            delta.moments[day, sign].append(last[1])
-            if session.epoch and (rules := _rules_had(session, experiment, self._plan)):
-                accumulate(totals, {rule.sessions: 1 for rule in rules}, sign)
-                accumulate(delta.days[day], custom_moments(settled, rules), sign)
+                accumulate(change.running, subtract(session.folded_for(membership), settled), sign)
+            if rules:
+                accumulate(totals, dict.fromkeys(map(sessions_key, rules), 1), sign)
+            if settled.get("openTurns"):
+                thresholds = self._plan.thresholds_of(experiment)
+                hung = session.hung_turns(thresholds.hung_turn_seconds)
+                settled = {**settled, thresholds.hung_turns: hung}
+            group.append(settled)
+
+    def _delta(self, key: ArmKey, change: _Change) -> Arm:
+        ratios = [] if key.variant is None else self._plan.ratios_of(key.experiment)
+        days: dict[int, SumsByRatio] = {}
+        for (day, sign, unknown, rules), sessions in change.groups.items():
+            known = (r for r in ratios if r.counts.isdisjoint(unknown) and r.rule in (None, *rules))
+            days[day] = add_sums(days.get(day, {}), sums_of(known, sessions), sign)
+        # A session has counts for every experiment's rules, and an arm keeps only its own.
+        live, history, running = (
+            self._plan.kept(counts, key.experiment)
+            for counts in (change.live, change.history, change.running)
+        )
+        settled = add(live, history)
+        return Arm(key, change.started, add(settled, running), settled, history, days)
 
 
-def samples(key: SessionKey, end: Settled, session: Session, plan: Plan) -> Iterator[Sample]:
+def samples(key: SessionKey, end: TurnEnded, session: Session, plan: Plan) -> Iterator[Sample]:
     """One sample for each arm of a session whose turn just ended. The ledger gives the ids."""
     for experiment, membership in session.arms.items():
         if membership.variant is not None and membership.counted:
@@ -121,15 +132,12 @@ def samples(key: SessionKey, end: Settled, session: Session, plan: Plan) -> Iter
                 session_id=key.id,
                 channel_id=session.channel,
                 metrics=session_metrics(session, experiment, membership, plan),
-                reason=end.reason or "",
+                reason="turn.completed" if end.status == "completed" else "turn.failed",
                 at=end.at,
             )
 
 
 def session_metrics(session: Session, experiment: str, member: Membership, plan: Plan) -> Metrics:
     counts = session.folded_for(member)
-    return present(counts, custom_totals(_rules_had(session, experiment, plan), counts))
-
-
-def _rules_had(session: Session, experiment: str, plan: Plan) -> list[Rule]:
-    return [rule for rule in plan.rules_of.get(experiment, ()) if rule.serial <= session.epoch]
+    rules = (rule for rule in plan.rules_of.get(experiment, ()) if session.rules.get(rule.id))
+    return present(counts, custom_totals(rules, counts))

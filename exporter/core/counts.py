@@ -1,6 +1,6 @@
 """Named integers. Time is in µs and money in nano-dollars, so any order of adding gives one sum."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 Counts = Mapping[str, int]
 
@@ -23,9 +23,3 @@ def add(left: Counts, right: Counts, sign: int = 1) -> Counts:
 
 def subtract(left: Counts, right: Counts) -> Counts:
     return add(left, right, -1)
-
-
-def column_sums(rows: Sequence[Counts]) -> Counts:
-    """The sum of counts that all have the same keys, in the same order."""
-    columns = zip(*(row.values() for row in rows), strict=True)
-    return dict(zip(rows[0], map(sum, columns), strict=True))

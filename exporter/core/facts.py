@@ -1,7 +1,10 @@
-"""All that a source may say about a session."""
+"""All that a source or the journal may say about a session.
+
+Durations are in microseconds, and money is in nano-dollars.
+"""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -9,8 +12,11 @@ from exporter.core.counts import Counts
 
 MAX_NAME_LENGTH = 200
 MAX_AGENTS = 100
+MAX_OPEN_TURNS = 1000
 MAX_TOKENS = 1e12
 MAX_DOLLARS = 1e9
+
+TurnStatus = Literal["completed", "failed", "cancelled"]
 
 
 class SessionKey(NamedTuple):
@@ -31,15 +37,70 @@ class Assigned(Struct, gc=False):
     whole_log: bool = False  # credit the arm with what came before, too
 
 
-class Counted(Struct, gc=False):
-    counts: Counts
-
-
-class Settled(Struct, gc=False):
-    """What has been counted so far is final. With a reason, a turn ended and is sampled."""
-
-    reason: str | None
+class TurnStarted(Struct, gc=False):
     at: datetime
 
 
-Fact = Started | Assigned | Counted | Settled
+class ToolsUsed(Struct, gc=False):
+    """Any number of tool calls. They are said together, as there are many."""
+
+    calls: int
+    results: Counts  # by the tool's name, errors included
+    errors: Counts  # by the tool's name
+
+
+class Used(Struct, gc=False):
+    """What models were used for, in a turn that ends in any way."""
+
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    cost: int
+
+
+class Unpriced(Struct, gc=False):
+    """Some or all of a turn's cost was not recorded."""
+
+    status: TurnStatus
+    elapsed: int
+
+
+class TurnEnded(Struct, gc=False):
+    status: TurnStatus
+    at: datetime
+    elapsed: int | None  # None if it is not known
+    started: datetime | None  # None if no `TurnStarted` was said for it
+    is_resumed: bool = False  # it had ended before, and was sent back to work
+
+
+class TurnRanOn(Struct, gc=False):
+    """The last turn, which failed, ran longer than its `TurnEnded` said."""
+
+    elapsed: int
+
+
+class Derived(Struct, gc=False):
+    """What custom rules gave."""
+
+    counts: Counts
+
+
+class Checked(Struct, gc=False):
+    """All that happened until this time has been said, so an open turn was still open then."""
+
+    at: float
+
+
+Fact = (
+    Started
+    | Assigned
+    | TurnStarted
+    | ToolsUsed
+    | Used
+    | Unpriced
+    | TurnEnded
+    | TurnRanOn
+    | Derived
+    | Checked
+)

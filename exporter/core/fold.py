@@ -1,131 +1,165 @@
 """The fold: a session and some facts give the next session."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import copy
+from typing import Any
 
-from msgspec import Raw, Struct, structs
+from msgspec import structs
 
-from exporter.core.counts import Counts, add, subtract
-from exporter.core.facts import MAX_NAME_LENGTH, Assigned, Counted, Fact, Settled
-from exporter.core.metrics import cap_tools
+from exporter.core import facts
+from exporter.core.counters import TOOL_ERROR, TOOL_RESULT, cap_tools, duration_key, tool_key
+from exporter.core.counts import accumulate, add
+from exporter.core.facts import MAX_NAME_LENGTH, MAX_OPEN_TURNS, Fact
 from exporter.core.plan import Plan
 from exporter.core.problems import Dropped
-from exporter.core.rules import CUSTOM
+from exporter.core.session import Membership, Session
 
 MAX_EXPERIMENTS = 100
-NO_CURSOR = Raw(b"null")
 _LATEST_TIME = 253_402_214_400.0  # the last day that `datetime` can show
 
 
-class Membership(Struct, array_like=True, gc=False):
-    """A session's place in one experiment."""
-
-    variant: str | None
-    at: float
-    base: Counts | None = None  # the session's counts when it joined; None credits the whole log
-    settlements: int = 0  # how often the session had settled by then
-    counted: bool = True  # False when there was no room for the arm
-
-
-class Session(Struct, omit_defaults=True, gc=False):
-    """A session has one set of counts, however many experiments it is in. Treat it as a value."""
-
-    cursor: Raw = NO_CURSOR  # the source's own
-    position: int = 0
-    history: int | None = None  # the position where history ends, until it is reached
-    channel: str | None = None
-    principal: str | None = None  # who enrolled it
-    settled: Counts = {}  # as of the last turn's end
-    running: Counts = {}  # since then
-    settlements: int = 0
-    arms: dict[str, Membership] = {}
-    epoch: int = 0  # it has been read for every rule whose serial is at most this
-    recount: "Session | None" = None  # a second reading, under way, for the later rules
-
-    @property
-    def started(self) -> float:
-        return min((membership.at for membership in self.arms.values()), default=0)
-
-    @property
-    def can_enroll(self) -> bool:
-        return self.principal is None and not self.settled.get("turns")
-
-    def folded_for(self, membership: Membership) -> Counts:
-        """What the session has done in an experiment, a running turn included."""
-        return subtract(add(self.settled, self.running), membership.base or {})
-
-    def settled_for(self, membership: Membership) -> Counts:
-        """The same as of its last turn's end. Only the open turns are as of now."""
-        has_settled = self.settlements > membership.settlements
-        counts = subtract(self.settled, membership.base or {}) if has_settled else {}
-        now_open = self.settled.get("openTurns", 0) + self.running.get("openTurns", 0)
-        if counts.get("openTurns", 0) == now_open:
-            return counts
-        return {**counts, "openTurns": now_open}
-
-
-class Folded(Struct, gc=False):
-    session: Session
-    turns: list[tuple[Settled, Session]]  # each turn's end, with the session as it then was
-    refused: list[Dropped]
-
-
-def fold(session: Session, facts: Iterable[Fact], plan: Plan) -> Folded:
-    session = copy(session)
-    folded = Folded(session, [], [])
+def fold(session: Session, facts: Iterable[Fact], plan: Plan) -> "Folded":
+    folded = Folded(session, plan)
     for fact in facts:
-        if isinstance(fact, Counted):
-            session.running = add(session.running, fact.counts)
-        elif isinstance(fact, Settled):
-            session.settled = add(session.settled, cap_tools(session.running, session.settled))
-            session.running = {}
-            session.settlements += 1
-            if fact.reason:
-                folded.turns.append((fact, copy(session)))
-        elif isinstance(fact, Assigned):
-            if refusal := _assign(session, fact, plan):
-                folded.refused.append(refusal)
-        else:
-            session.channel = session.channel or (fact.channel or "")[:MAX_NAME_LENGTH] or None
-            session.principal = session.principal if fact.principal is None else fact.principal
-    if session.running:
-        session.running = cap_tools(session.running, session.settled)
+        _HANDLERS[type(fact)](folded, fact)
+    folded.finish()
     return folded
 
 
-def _assign(session: Session, fact: Assigned, plan: Plan) -> Dropped | None:
-    if first := session.arms.get(fact.experiment):
-        return None if first.variant == fact.variant else Dropped.conflicting_assignment
-    if max(len(fact.experiment), len(fact.variant or "")) > MAX_NAME_LENGTH:
-        return Dropped.long_name
-    if len(session.arms) >= MAX_EXPERIMENTS and fact.experiment not in plan.declared:
-        return Dropped.too_many_experiments
-    membership = Membership(fact.variant, min(max(fact.at.timestamp(), 0), _LATEST_TIME))
-    if not fact.whole_log:
-        so_far = add(session.settled, cap_tools(session.running, session.settled))
-        membership.base = {key: value for key, value in so_far.items() if key != "openTurns"}
-        membership.settlements = session.settlements
-    session.arms = {**session.arms, fact.experiment: membership}
-    return None
+class Folded:
+    """The next session, and what happened on the way to it."""
+
+    def __init__(self, session: Session, plan: Plan) -> None:
+        self.session = copy(session)
+        # Each turn that ended after the session's history, with the session as it then was.
+        self.turns: list[tuple[facts.TurnEnded, Session]] = []
+        self.refused: list[Dropped] = []
+        self._plan = plan
+        self._running = dict(session.running)
+        if plan.rules and session.is_unread:  # no rule has missed anything of it yet
+            self.session.rules = session.rules | dict.fromkeys(sorted(plan.rule_ids), True)
+
+    def finish(self) -> None:
+        self._settle_between_turns()
+        self.session.running = cap_tools(self._running, self.session.settled)
+
+    def _started(self, fact: facts.Started) -> None:
+        session = self.session
+        session.channel = session.channel or (fact.channel or "")[:MAX_NAME_LENGTH] or None
+        session.principal = session.principal if fact.principal is None else fact.principal
+
+    def _assigned(self, fact: facts.Assigned) -> None:
+        session = self.session
+        if first := session.arms.get(fact.experiment):
+            if first.variant != fact.variant:
+                self.refused.append(Dropped.conflicting_assignment)
+        elif max(len(fact.experiment), len(fact.variant or "")) > MAX_NAME_LENGTH:
+            self.refused.append(Dropped.long_name)
+        elif len(session.arms) >= MAX_EXPERIMENTS and fact.experiment not in self._plan.declared:
+            self.refused.append(Dropped.too_many_experiments)
+        else:
+            membership = Membership(fact.variant, min(max(fact.at.timestamp(), 0), _LATEST_TIME))
+            if not fact.whole_log:
+                so_far = add(session.settled, cap_tools(self._running, session.settled))
+                membership.base = {key: n for key, n in so_far.items() if key != "openTurns"}
+                membership.settlements = session.settlements
+            session.arms = {**session.arms, fact.experiment: membership}
+
+    def _turn_started(self, fact: facts.TurnStarted) -> None:
+        session = self.session
+        self._settle_between_turns()
+        self._add("openTurns", 1)
+        session.is_in_turn = True
+        session.turn_starts = (*session.turn_starts[1 - MAX_OPEN_TURNS :], fact.at.timestamp())
+
+    def _tools_used(self, fact: facts.ToolsUsed) -> None:
+        self._add("toolCalls", fact.calls)
+        for tool, results in fact.results.items():
+            self._add(tool_key(TOOL_RESULT, tool), results)
+        for tool, errors in fact.errors.items():
+            self._add("toolErrors", errors)
+            self._add(tool_key(TOOL_ERROR, tool), errors)
+
+    def _used(self, fact: facts.Used) -> None:
+        running = self._running
+        for key, amount in zip(_USAGE_KEYS, structs.astuple(fact), strict=True):
+            running[key] = running.get(key, 0) + amount
+
+    def _unpriced(self, fact: facts.Unpriced) -> None:
+        self._add("unpricedTurns" if fact.status == "completed" else "unpricedFailures", 1)
+        self._add("unpricedTimeMs", fact.elapsed)
+
+    def _turn_ended(self, fact: facts.TurnEnded) -> None:
+        session, is_completed = self.session, fact.status == "completed"
+        if not is_completed:
+            self._add("turnFailures", 1)
+            self._add("turnCancellations", fact.status == "cancelled")
+        if fact.elapsed is not None:
+            self._add("wallTimeMs", fact.elapsed)
+            self._add("failedTimeMs", 0 if is_completed else fact.elapsed)
+            self._add(duration_key(fact.elapsed), not fact.is_resumed)
+        self._add("turns", not fact.is_resumed)
+        if fact.started:
+            self._add("openTurns", -1)
+        self._settle()
+        if fact.started:
+            self._forget_start(fact.started.timestamp())
+        if session.history is None and not fact.is_resumed:
+            self.turns.append((fact, copy(session)))
+
+    def _turn_ran_on(self, fact: facts.TurnRanOn) -> None:
+        self._add("wallTimeMs", fact.elapsed)
+        self._add("failedTimeMs", fact.elapsed)
+
+    def _derived(self, fact: facts.Derived) -> None:
+        accumulate(self._running, fact.counts)
+
+    def _checked(self, fact: facts.Checked) -> None:
+        session = self.session
+        if not self._plan.has_newly_hung(session, fact.at):
+            return
+        session.checked = fact.at
+        # A hung turn may never end, so what it has done must not wait for that.
+        if max(session.turn_starts) + max(self._plan.hung_seconds(session.arms)) <= fact.at:
+            session.is_in_turn = False
+
+    def _forget_start(self, start: float) -> None:
+        """Of a turn that has ended. If that start is not on record, the oldest one goes."""
+        session = self.session
+        if not (still_open := session.open_turns):
+            session.turn_starts, session.checked = (), 0
+            return
+        starts = list(session.turn_starts)
+        if start in starts:
+            starts.remove(start)
+        session.turn_starts = tuple(starts[-still_open:])
+
+    def _settle_between_turns(self) -> None:
+        if self._running and not self.session.is_in_turn:
+            self._settle()
+
+    def _settle(self) -> None:
+        session = self.session
+        session.settled = add(session.settled, cap_tools(self._running, session.settled))
+        session.running, session.is_in_turn = {}, False
+        session.settlements += 1
+        self._running = {}
+
+    def _add(self, key: str, amount: int) -> None:
+        if amount:
+            self._running[key] = self._running.get(key, 0) + amount
 
 
-def graft(session: Session, recount: Session, plan: Plan) -> Session:
-    """`session` with the custom counts of a finished second reading, and none of former rules."""
-
-    def merged(own: Counts, recounted: Counts | None) -> Counts:
-        custom = {key: n for key, n in (recounted or {}).items() if key.startswith(CUSTOM)}
-        return add(plan.in_force(own), custom)
-
-    arms = dict(session.arms)
-    for name, membership in arms.items():
-        if membership.base is not None and name in recount.arms:
-            base = merged(membership.base, recount.arms[name].base)
-            arms[name] = structs.replace(membership, base=base)
-    return structs.replace(
-        session,
-        settled=merged(session.settled, recount.settled),
-        running=merged(session.running, recount.running),
-        arms=arms,
-        epoch=recount.epoch,
-        recount=None,
-    )
+_USAGE_KEYS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "costUsd")
+_HANDLERS: dict[type[Fact], Callable[[Folded, Any], None]] = {
+    facts.Started: Folded._started,
+    facts.Assigned: Folded._assigned,
+    facts.TurnStarted: Folded._turn_started,
+    facts.ToolsUsed: Folded._tools_used,
+    facts.Used: Folded._used,
+    facts.Unpriced: Folded._unpriced,
+    facts.TurnEnded: Folded._turn_ended,
+    facts.TurnRanOn: Folded._turn_ran_on,
+    facts.Derived: Folded._derived,
+    facts.Checked: Folded._checked,
+}

@@ -1,103 +1,91 @@
-"""The table of built-in metrics, and the keys of the counts that are not in it."""
+"""The table of metrics: what the analysis compares. Each is a ratio of two of a session's counts.
 
-import re
-from bisect import bisect_left
-from typing import Annotated, Literal, NamedTuple
+To add one, add a row to `METRICS`. Its sums are then built from the stored sessions.
+"""
 
-from msgspec import Struct, structs
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
+from exporter.core.counters import NANO
 from exporter.core.counts import Counts
+from exporter.core.sums import Ratio, evaluate
 
-MICRO = 10**6
-NANO = 10**9
-
-
-class Series(NamedTuple):
-    """How a metric is exported. A scale is the number of stored units in one shown unit."""
-
-    name: str
-    help: str
-    kind: Literal["counter", "gauge"] = "counter"
-    scale: int = 1
-    json_scale: int = 1
+Unit = Literal["count", "tokens", "usd", "ms", "share"]
+CUSTOM_METRIC = "custom."
 
 
-class Metrics(Struct, rename="camel", frozen=True):
-    """The totals of a session or an arm. A field's JSON name is also its key in `Counts`."""
+class Metric(NamedTuple):
+    key: str
+    title: str
+    unit: Unit
+    better: Literal["lower"] | None
+    quantity: str  # a count's key, or a name in `FORMULAS`
+    per: str | None = None  # None is per session
+    scale: int = 1  # stored units in one shown unit
 
-    turns: Annotated[int, Series("turns_total", "Turns that completed or failed.")]
-    turn_failures: Annotated[
-        int, Series("turn_failures_total", "Turns that failed, cancellations included.")
-    ]
-    turn_cancellations: Annotated[
-        int, Series("turn_cancellations_total", "Failed turns that were cancelled.")
-    ]
-    tool_calls: Annotated[int, Series("tool_calls_total", "Tool calls.")]
-    tool_errors: Annotated[int, Series("tool_errors_total", "Tool calls that gave an error.")]
-    input_tokens: Annotated[int, Series("input_tokens_total", "Input tokens.")]
-    output_tokens: Annotated[int, Series("output_tokens_total", "Output tokens.")]
-    cache_read_tokens: Annotated[
-        int, Series("cache_read_tokens_total", "Tokens read from the prompt cache.")
-    ]
-    cache_write_tokens: Annotated[
-        int, Series("cache_write_tokens_total", "Tokens written to the prompt cache.")
-    ]
-    cost_usd: Annotated[
-        float, Series("cost_usd_total", "Recorded cost in US dollars.", "counter", NANO, NANO)
-    ]
-    unpriced_turns: Annotated[
-        int, Series("unpriced_turns_total", "Completed turns with no recorded cost.")
-    ]
-    wall_time_ms: Annotated[
-        float, Series("wall_time_seconds_total", "Time spent in turns.", "counter", MICRO, 1000)
-    ]
-    open_turns: Annotated[int, Series("open_turns", "Turns started and not ended.", "gauge")]
-    custom: dict[str, float] = {}
+    @property
+    def ratio(self) -> str:
+        return ratio_name(self.quantity, self.per)
 
 
-METRICS: dict[str, Series] = {
-    field.encode_name: field.type.__metadata__[0]
-    for field in structs.fields(Metrics)
-    if field.name != "custom"
+METRICS = (
+    Metric("turnsPerSession", "Turns per session", "count", None, "turns"),
+    Metric("openTurnsPerSession", "Hung turns per session", "count", "lower", "openTurns"),
+    Metric("costUsdPerSession", "Cost per session", "usd", "lower", "costUsd", None, NANO),
+    Metric("failureRate", "Failure rate", "share", "lower", "errorTurns", "turns"),
+    Metric("toolCallsPerTurn", "Tool calls per turn", "count", None, "toolCalls", "turns"),
+    Metric("wallTimeMsPerTurn", "Wall time per turn", "ms", "lower", "wallTimeMs", "turns", 1000),
+    Metric("inputTokensPerCompletedTurn", "Input tokens per completed turn",
+           "tokens", "lower", "inputTokens", "completedTurns"),
+    Metric("outputTokensPerCompletedTurn", "Output tokens per completed turn",
+           "tokens", "lower", "outputTokens", "completedTurns"),
+    Metric("costUsdPerCompletedTurn", "Cost per completed turn",
+           "usd", "lower", "costUsd", "completedTurns", NANO),
+    Metric("toolErrorRate", "Tool error rate", "share", "lower", "toolErrors", "toolCalls"),
+)  # fmt: skip
+
+# Ratios that are not shown. The analysis uses them to tell whether a metric can be trusted.
+CHECKS = (("completedTurns", "turns"), ("unpricedTurns", "completedTurns"))
+
+FORMULAS = {
+    "errorTurns": "turnFailures - turnCancellations",
+    "completedTurns": "turns - turnFailures",
 }
 
 
-def present(counts: Counts, custom: dict[str, float]) -> Metrics:
-    values = (scaled(counts.get(key, 0), series.json_scale) for key, series in METRICS.items())
-    return Metrics(*values, custom)  # type: ignore[arg-type, call-arg]
+class Thresholds(Struct, frozen=True):
+    """The options of an experiment that decide what its metrics count."""
+
+    hung_turn_seconds: int = 3600
+
+    @property
+    def hung_turns(self) -> str:
+        """The key of a session's hung turns. With another threshold, they are another count."""
+        return f"hungTurns>{self.hung_turn_seconds}"
 
 
-def scaled(value: int, scale: int) -> float:
-    return value if scale == 1 else value / scale
+def ratio_name(quantity: str, per: str | None = None) -> str:
+    return quantity if per is None else f"{quantity}/{per}"
 
 
-DURATION_BOUNDS = (0.25, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600)
-DURATION_KEYS = tuple(f"duration:{bound}" for bound in (*DURATION_BOUNDS, "inf"))
+def built_in_ratios(thresholds: Thresholds) -> list[Ratio]:
+    formulas = FORMULAS | {"openTurns": thresholds.hung_turns}  # a running turn is no evidence
+    pairs = dict.fromkeys((*((metric.quantity, metric.per) for metric in METRICS), *CHECKS))
+    return [
+        Ratio(ratio_name(of, per), formulas.get(of, of), per and formulas.get(per, per))
+        for of, per in pairs
+    ]
 
 
-def duration_key(microseconds: int) -> str:
-    """The key of the one histogram bucket that a turn of this length falls in."""
-    return DURATION_KEYS[bisect_left(DURATION_BOUNDS, microseconds / MICRO)]
+def metrics_with(rules: Iterable[str]) -> list[Metric]:
+    """The built-in metrics, and one for each of these derive rules."""
+    keys = {name: CUSTOM_METRIC + name for name in sorted(rules)}
+    custom = (Metric(k, f"{n} per session", "count", None, k, None, NANO) for n, k in keys.items())
+    return [*METRICS, *custom]
 
 
-TOOL_ERROR = "toolError:"
-_OTHER_TOOL = TOOL_ERROR + "other"
-MAX_TOOLS = 20
-# A model can invent a tool's name, so only what looks like an identifier may become a label.
-_TOOL_NAME = re.compile(r"[A-Za-z0-9_.:/-]{1,64}")
-
-
-def tool_error_key(tool: str) -> str:
-    return TOOL_ERROR + tool if _TOOL_NAME.fullmatch(tool) else _OTHER_TOOL
-
-
-def cap_tools(counts: Counts, known: Counts) -> Counts:
-    """`counts`, with the tools that do not fit beside those of `known` moved to `other`."""
-    new = [key for key in counts if key not in known and key.startswith(TOOL_ERROR)]
-    if not new:
-        return counts
-    room = MAX_TOOLS - sum(key.startswith(TOOL_ERROR) for key in known if key != _OTHER_TOOL)
-    capped = dict(counts)
-    for key in [key for key in new if key != _OTHER_TOOL][max(room, 0) :]:
-        capped[_OTHER_TOOL] = capped.pop(key) + capped.get(_OTHER_TOOL, 0)
-    return capped
+def error_turns(counts: Counts) -> int:
+    """The turns that failed, and were not cancelled."""
+    return evaluate(FORMULAS["errorTurns"], [counts])[0] if counts.get("turnFailures") else 0

@@ -6,28 +6,63 @@ from functools import cached_property
 from msgspec import Struct, structs
 
 from exporter.core.counts import Counts
-from exporter.core.rules import CUSTOM, Rule, Rules
+from exporter.core.metrics import CUSTOM_METRIC, Thresholds, built_in_ratios
+from exporter.core.revisions import Revision, Revisions
+from exporter.core.rules import CUSTOM, Rule, Rules, rule_keys
+from exporter.core.session import Session
+from exporter.core.sums import Ratio
 
-
-class Revision(Struct, frozen=True):
-    """What is remembered of a custom metric's latest rule. A removed one has no fingerprint."""
-
-    experiment: str
-    name: str
-    revision: int
-    fingerprint: str | None
-    serial: int
+_DEFAULT_THRESHOLDS = Thresholds()
 
 
 class Plan(Struct, frozen=True, dict=True):
     declared: Mapping[str, Mapping[str, str | None]] = {}  # experiment, variant, label
     retired: frozenset[str] = frozenset()
     rules: tuple[Rule, ...] = ()
+    thresholds: Mapping[str, Thresholds] = {}
+    revisions: Revisions = Revisions()
+
+    def following(self, former: Revisions) -> "Plan":
+        """This plan with each rule's id and revision, given those that a ledger has had."""
+        revisions = former.following(self.rules)
+        in_force = zip(self.rules, revisions.kept[-len(self.rules) :], strict=False)
+        rules = tuple(structs.replace(rule, id=r.id, revision=r.number) for rule, r in in_force)
+        return structs.replace(self, rules=rules, revisions=revisions)
+
+    def from_scratch(self) -> "Plan":
+        """For a count that starts from nothing, so that no rule has anything to catch up on."""
+        revisions = self.following(Revisions()).revisions
+        return self.following(revisions.completed(r.id for r in revisions.kept))
+
+    def declares(self, experiment: str, variant: str | None) -> bool:
+        variants = self.declared.get(experiment)
+        return variants is not None and (variant is None or variant in variants)
+
+    def thresholds_of(self, experiment: str) -> Thresholds:
+        return self.thresholds.get(experiment, _DEFAULT_THRESHOLDS)
+
+    def hung_seconds(self, experiments: Iterable[str]) -> set[int]:
+        return {self.thresholds_of(experiment).hung_turn_seconds for experiment in experiments}
+
+    def has_newly_hung(self, session: Session, now: float) -> bool:
+        """True if, for any of the session's experiments, one more of its turns counts as hung."""
+        limits = self.hung_seconds(session.arms) if session.turn_starts else ()
+        return any(session.has_newly_hung(seconds, now) for seconds in limits)
+
+    def ratios_of(self, experiment: str) -> list[Ratio]:
+        """All that its arms keep sums of. A rule that is away keeps its sums, for its return."""
+        if experiment not in self._ratios:
+            custom = (
+                Ratio(CUSTOM_METRIC + r.name, " - ".join(rule_keys(r.id)), rule=r.id)
+                for r in self.revisions.kept
+                if r.experiment == experiment
+            )
+            self._ratios[experiment] = [*built_in_ratios(self.thresholds_of(experiment)), *custom]
+        return self._ratios[experiment]
 
     @cached_property
-    def epoch(self) -> int:
-        """A session whose own epoch is lower has yet to be read for some rule."""
-        return max((rule.serial for rule in self.rules), default=0)
+    def longest_hung_seconds(self) -> int:
+        return max(t.hung_turn_seconds for t in (_DEFAULT_THRESHOLDS, *self.thresholds.values()))
 
     @cached_property
     def rules_of(self) -> Mapping[str, list[Rule]]:
@@ -37,43 +72,42 @@ class Plan(Struct, frozen=True, dict=True):
         return by_experiment
 
     @cached_property
-    def _all_rules(self) -> Rules:
-        return Rules(self.rules)
+    def revision_of(self) -> Mapping[int, Revision]:
+        return {revision.id: revision for revision in self.revisions.kept}
 
-    def rules_until(self, epoch: int) -> Rules:
-        if epoch >= self.epoch:
-            return self._all_rules
-        return Rules(rule for rule in self.rules if rule.serial <= epoch)
+    @cached_property
+    def rule_ids(self) -> frozenset[int]:
+        return frozenset(rule.id for rule in self.rules)
 
-    def rules_after(self, epoch: int) -> Rules:
-        return Rules(rule for rule in self.rules if rule.serial > epoch)
+    @cached_property
+    def recounted(self) -> list[Revision]:
+        """The revisions in force whose totals are not complete yet."""
+        in_force = (self.revision_of[rule.id] for rule in self.rules)
+        return [revision for revision in in_force if revision.state != "complete"]
 
-    def declares(self, experiment: str, variant: str | None) -> bool:
-        variants = self.declared.get(experiment)
-        return variants is not None and (variant is None or variant in variants)
+    def complete_rules_of(self, experiment: str) -> list[Rule]:
+        rules = self.rules_of.get(experiment, ())
+        return [rule for rule in rules if self.revision_of[rule.id].state == "complete"]
 
-    def in_force(self, counts: Counts, experiment: str | None = None) -> Counts:
-        """`counts` without the keys of former rules, and of other experiments' if one is given."""
-        rules = self.rules if experiment is None else self.rules_of.get(experiment, ())
-        serials = {str(rule.serial) for rule in rules}
+    def rules_among(self, ids: Iterable[int]) -> Rules:
+        wanted = self.rule_ids.intersection(ids)
+        if wanted not in self._selections:
+            self._selections[wanted] = Rules(rule for rule in self.rules if rule.id in wanted)
+        return self._selections[wanted]
+
+    def kept(self, counts: Counts, experiment: str | None = None) -> Counts:
+        """`counts` without those of dropped revisions, or of other experiments if one is given."""
+        ids = {str(r.id) for r in self.revisions.kept if experiment in (None, r.experiment)}
         return {
             key: value
             for key, value in counts.items()
-            if not key.startswith(CUSTOM) or key.split(":")[1] in serials
+            if not key.startswith(CUSTOM) or key.split(":")[1] in ids
         }
 
-    def numbered(self, former: Iterable[Revision]) -> tuple["Plan", list[Revision]]:
-        """This plan with its rules numbered to follow `former`, and what to remember now."""
-        known = {(entry.experiment, entry.name): entry for entry in former}
-        serial = max((entry.serial for entry in known.values()), default=0)
-        latest = {key: structs.replace(entry, fingerprint=None) for key, entry in known.items()}
-        rules = []
-        for rule in self.rules:
-            key = rule.experiment, rule.name
-            entry = known.get(key) or Revision(*key, 0, None, 0)
-            if entry.fingerprint != rule.fingerprint:
-                serial += 1
-                entry = Revision(*key, entry.revision + 1, rule.fingerprint, serial)
-            latest[key] = entry
-            rules.append(structs.replace(rule, revision=entry.revision, serial=entry.serial))
-        return Plan(self.declared, self.retired, tuple(rules)), list(latest.values())
+    @cached_property
+    def _ratios(self) -> dict[str, list[Ratio]]:
+        return {}
+
+    @cached_property
+    def _selections(self) -> dict[frozenset[int], Rules]:
+        return {}

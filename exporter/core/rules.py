@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from exporter.core.counters import NANO
 from exporter.core.counts import Counts
-from exporter.core.metrics import NANO
 from exporter.core.problems import type_and_place
 
 CUSTOM = "custom:"
@@ -26,36 +26,31 @@ class Event(Struct, frozen=True, rename="camel", gc=False):
 
 
 class Rule(Struct, frozen=True):
-    """One revision of one custom metric."""
+    """One custom metric, as the config has it now."""
 
     experiment: str
     name: str
-    revision: int
-    fingerprint: str
-    serial: int  # rises with each new rule, so one number says which rules a session has had
+    fingerprint: str  # of all the text that could change what it gives
+    outline: str  # of the rule alone, without the rest of its file
     events: frozenset[str] | None  # None is every type
     measure: Callable[[Event], object]
+    id: int = 0  # this and the next are its `Revision`'s
+    revision: int = 0
 
-    # A counter cannot fall, so what a rule adds and what it takes away are counted apart.
-    @property
-    def positive(self) -> str:
-        return f"{CUSTOM}{self.serial}"
 
-    @property
-    def negative(self) -> str:
-        return f"{CUSTOM}{self.serial}:negative"
+def rule_keys(rule_id: int) -> tuple[str, str]:
+    """A counter cannot fall, so what a rule adds and what it takes away are counted apart."""
+    return f"{CUSTOM}{rule_id}", f"{CUSTOM}{rule_id}:negative"
 
-    @property
-    def sessions(self) -> str:
-        """The key of the number of sessions that were read under this rule."""
-        return f"{CUSTOM}{self.serial}:sessions"
 
-    def net(self, counts: Counts) -> int:
-        return counts.get(self.positive, 0) - counts.get(self.negative, 0)
+def sessions_key(rule_id: int) -> str:
+    """Of the number of an arm's sessions that were read for a rule."""
+    return f"{CUSTOM}{rule_id}:sessions"
 
 
 def custom_totals(rules: Iterable[Rule], counts: Counts) -> dict[str, float]:
-    totals = {rule.name: rule.net(counts) for rule in rules}
+    keys = {rule.name: rule_keys(rule.id) for rule in rules}
+    totals = {name: counts.get(up, 0) - counts.get(down, 0) for name, (up, down) in keys.items()}
     return {name: net / NANO if net % NANO else net // NANO for name, net in totals.items()}
 
 
@@ -63,10 +58,12 @@ class Rules:
     """Applies rules to the events of the types that they ask for."""
 
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
-        keyed = [(rule, rule.positive) for rule in rules]
-        self._for_any = [(rule, key) for rule, key in keyed if rule.events is None]
+        keyed = [(rule, rule_keys(rule.id)) for rule in rules]
+        self._for_any = [(rule, keys) for rule, keys in keyed if rule.events is None]
         self._by_type = {
-            kind: [(rule, key) for rule, key in keyed if rule.events is None or kind in rule.events]
+            kind: [
+                (rule, keys) for rule, keys in keyed if rule.events is None or kind in rule.events
+            ]
             for rule, _ in keyed
             for kind in rule.events or ()
         }
@@ -79,7 +76,7 @@ class Rules:
 
     def apply(self, event: Event, counts: dict[str, int]) -> Iterator[str]:
         """Adds the event's values to `counts`, and yields a description of each failure."""
-        for rule, key in self._by_type.get(event.type, self._for_any):
+        for rule, keys in self._by_type.get(event.type, self._for_any):
             try:
                 if (value := rule.measure(event)) is None:
                     continue
@@ -91,7 +88,7 @@ class Rules:
                 kind = type(value).__name__
                 yield f"{rule.experiment}/{rule.name} gave a {kind} that is no number within ±1e18"
             elif amount:
-                key = key if amount > 0 else rule.negative
+                key = keys[amount < 0]
                 counts[key] = counts.get(key, 0) + abs(amount)
 
 

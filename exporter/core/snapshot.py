@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import islice
 
 from msgspec import Struct, structs
 
-from exporter.core.bridge import Arm, ArmKey
+from exporter.core.bridge import Arm, ArmKey, Bridge
+from exporter.core.counters import cap_tools
 from exporter.core.counts import add
 from exporter.core.facts import MAX_AGENTS
-from exporter.core.metrics import cap_tools
 from exporter.core.plan import Plan
-from exporter.core.rules import Rule
+from exporter.core.session import Session
+from exporter.core.sums import NO_SUMS, SESSIONS, SumsByRatio, add_sums
 
 MAX_DAYS = 400
+_SUMMED_AT_ONCE = 5000
 
 
 class Snapshot(Struct, frozen=True):
@@ -21,12 +24,6 @@ class Snapshot(Struct, frozen=True):
     ledger: str = ""
     created: float = 0
     replayed: bool = False
-    epoch: int = 0  # every log has been read for the rules whose serial is at most this
-
-    def rules_of(self, experiment: str) -> list[Rule]:
-        """The experiment's custom metrics whose totals are complete."""
-        rules = self.plan.rules_of.get(experiment, ())
-        return [rule for rule in rules if rule.serial <= self.epoch]
 
     def experiments(self) -> dict[tuple[str, str], dict[str | None, Arm]]:
         """The arms by agent and experiment: declared variants first, and empty ones included."""
@@ -70,32 +67,69 @@ class Snapshot(Struct, frozen=True):
             # Once a series has been published, its start time must not move.
             is_fixed = self.replayed and delta.key in arms
             started = arm.started if is_fixed else min(arm.started, delta.started)
-            arms[delta.key] = _sum(arm, _in_force(delta, self.plan), started)
+            arms[delta.key] = _sum(arm, delta, started)
         return structs.replace(self, arms=arms)
 
-    def under(self, plan: Plan) -> "Snapshot":
-        """This snapshot without the totals of rules that `plan` no longer has."""
-        arms = dict(self.arms)
-        for key, arm in arms.items():
-            if plan.in_force(arm.settled) != arm.settled:
-                days = {day: plan.in_force(sums) for day, sums in arm.days.items()}
-                arms[key] = structs.replace(_in_force(arm, plan), days=days)
-        return structs.replace(self, plan=plan, arms=arms)
+    def under(self, plan: Plan, sessions: Iterable[tuple[str, Session]]) -> "Snapshot":
+        """With the sums that `plan` asks for, and no others.
+
+        Sums that an arm lacks are built from `sessions`, each with its agent. They are read only
+        if there is need. Sums that it has stay as they are, with the sessions that have expired.
+        """
+        arms = {key: _without_unused(arm, plan) for key, arm in self.arms.items()}
+        snapshot = structs.replace(self, plan=plan, arms=arms)
+        lacking = {key: keys for key, arm in arms.items() if (keys := _lacking(arm, plan))}
+        if not lacking:
+            return snapshot
+        # An empty sum marks a ratio as built, also where no session knows its counts.
+        built = {key: Arm(key, 0, days={min(arms[key].days): dict.fromkeys(keys, NO_SUMS)})
+                 for key, keys in lacking.items()}  # fmt: skip
+        rows = iter(sessions)
+        while page := list(islice(rows, _SUMMED_AT_ONCE)):
+            bridge = Bridge(plan)
+            for agent, session in page:
+                bridge.add(agent, Session(), session, live=False)
+            for delta in bridge.deltas():
+                if delta.key in lacking:
+                    days = _only(lacking[delta.key], delta.days)
+                    built[delta.key] = _sum(built[delta.key], Arm(delta.key, 0, days=days), 0)
+        arms |= {key: _sum(arms[key], new, arms[key].started) for key, new in built.items()}
+        return snapshot
 
 
-def _in_force(arm: Arm, plan: Plan) -> Arm:
-    """A session counts for every experiment's rules, and an arm keeps only its own."""
-    totals = (plan.in_force(c, arm.key.experiment) for c in (arm.folded, arm.settled, arm.history))
-    folded, settled, history = totals
-    return Arm(arm.key, arm.started, folded, settled, history, arm.days)
+def _stored_ratios(arm: Arm) -> set[str]:
+    return set[str]().union(*arm.days.values())
+
+
+def _lacking(arm: Arm, plan: Plan) -> set[str]:
+    """A rule's sums are left out, as they come from a recount of the logs."""
+    ratios = [] if arm.key.variant is None else plan.ratios_of(arm.key.experiment)
+    return {ratio.key for ratio in ratios if ratio.rule is None} - _stored_ratios(arm)
+
+
+def _without_unused(arm: Arm, plan: Plan) -> Arm:
+    experiment = arm.key.experiment
+    used = {SESSIONS, *(ratio.key for ratio in plan.ratios_of(experiment))}
+    if _stored_ratios(arm) <= used:
+        return arm
+    folded, settled, history = (
+        plan.kept(c, experiment) for c in (arm.folded, arm.settled, arm.history)
+    )
+    return Arm(arm.key, arm.started, folded, settled, history, _only(used, arm.days))
+
+
+def _only(keys: set[str], days: Mapping[int, SumsByRatio]) -> dict[int, SumsByRatio]:
+    return {day: {key: sums[key] for key in keys & sums.keys()} for day, sums in days.items()}
 
 
 def _sum(arm: Arm, delta: Arm, started: float) -> Arm:
-    days = arm.days | {day: add(arm.days.get(day, {}), sums) for day, sums in delta.days.items()}
+    days = arm.days | {
+        day: add_sums(arm.days.get(day, {}), sums) for day, sums in delta.days.items()
+    }
     if len(days) > MAX_DAYS:
         *oldest, kept = sorted(days)[: len(days) - MAX_DAYS + 1]
         for day in oldest:
-            days[kept] = add(days[kept], days.pop(day))
+            days[kept] = add_sums(days[kept], days.pop(day))
     settled = add(arm.settled, cap_tools(delta.settled, arm.settled))
     folded = add(arm.folded, cap_tools(delta.folded, arm.folded))
     history = add(arm.history, cap_tools(delta.history, settled))

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from exporter.analysis.evidence import ArmSums, Design
-from exporter.analysis.periods import aligned, day_of
+from exporter.analysis.periods import Period, aligned, day_of
 from exporter.analysis.summary import Summary, Totals, summaries
 from exporter.config.folder import Declared
+from exporter.core.metrics import CUSTOM_METRIC, metrics_with
 from exporter.core.snapshot import Snapshot
+from exporter.core.sums import SumsByRatio, add_sums
 from exporter.fleet.replicas import Reports
 from exporter.report.document import ExperimentResult, FleetResult, experiment_result
 
@@ -19,8 +21,8 @@ Key = TypeVar("Key")
 
 def fleet_results(reports: Reports, declared: Declared) -> list[ExperimentResult]:
     """An experiment that is not in `declared` is taken as the latest replica seen defines it."""
-    plan, _ = declared.plan.numbered(())
-    ours = {t.name: t for t in summaries(Snapshot(plan, epoch=plan.epoch), declared.experiments)}
+    plan = declared.plan.from_scratch()
+    ours = {summary.name: summary for summary in summaries(Snapshot(plan), declared.designs)}
     found: dict[tuple[str, str], list[Summary]] = {("", name): [] for name in ours}
     latest = max(replica.seen for replica in reports.summaries)
     for replica, scrape in reports.summaries.items():
@@ -72,10 +74,7 @@ def _added(agent: str, model: Summary, parts: Sequence[Summary]) -> Summary:
     design = model.design
     fitting = [part for part in parts if _fits(part, design)]
     periods = {period for part in fitting for arm in part.sums.values() for period in arm.assigned}
-    alike = {
-        name: [part for part in parts if part.rules.get(name) == fingerprint]
-        for name, fingerprint in model.rules.items()
-    }
+    alike = {name: _with_rule(name, model, parts) for name in model.rules}
 
     def totals(key: str) -> Totals:
         def of(some: Iterable[Summary]) -> list[Totals]:
@@ -86,13 +85,19 @@ def _added(agent: str, model: Summary, parts: Sequence[Summary]) -> Summary:
         return Totals(_sum(t.counts for t in of(parts)), custom, label)
 
     def sums(key: str) -> ArmSums:
-        arms = [(part.rules, part.sums[key]) for part in fitting if key in part.sums]
-        custom = {
-            name: _sum(arm.custom[name] for rules, arm in arms if rules.get(name) == fingerprint)
-            for name, fingerprint in model.rules.items()
-        }
-        assigned = _sum(aligned(arm.assigned, periods) for _, arm in arms)
-        return ArmSums(_sum(arm.moments for _, arm in arms), custom, assigned)
+        sessions, assigned = 0, Counter[Period]()
+        ratios: SumsByRatio = {}
+        for part in (part for part in fitting if key in part.sums):
+            arm = part.sums[key]
+            others = {
+                CUSTOM_METRIC + name for name in part.rules if part not in alike.get(name, ())
+            }
+            ratios = add_sums(
+                ratios, {r: sums for r, sums in arm.ratios.items() if r not in others}
+            )
+            sessions += arm.sessions
+            assigned.update(aligned(arm.assigned, periods))
+        return ArmSums(sessions, ratios, assigned)
 
     keys = dict.fromkeys((*model.sums, *sorted(k for part in parts for k in _variants_used(part))))
     return Summary(
@@ -104,6 +109,15 @@ def _added(agent: str, model: Summary, parts: Sequence[Summary]) -> Summary:
         totals={key: totals(key) for key in keys},
         sums={key: sums(key) for key in keys},
     )
+
+
+def _with_rule(name: str, model: Summary, parts: Sequence[Summary]) -> list[Summary]:
+    """Those whose rule is the model's, or one that a replica has shown to give the same values."""
+    same = set(model.rules[name])
+    for part in parts:
+        if model.rules[name][0] in part.rules.get(name, ()):
+            same.update(part.rules[name])
+    return [part for part in parts if not same.isdisjoint(part.rules.get(name, ()))]
 
 
 def _sum(parts: Iterable[Mapping[Key, int]]) -> Counter[Key]:
@@ -131,8 +145,15 @@ def _misfits(model: Summary, parts: Sequence[Summary]) -> Iterator[str]:
             f"The analysis leaves out {others} of {len(parts)} replicas, which last reported under "
             "another `since` or `until`. Give the running ones the same config."
         )
-    for name, fingerprint in model.rules.items():
-        if others := sum(part.rules.get(name) != fingerprint for part in parts):
+    for metric in metrics_with(()):
+        lacking = (any(metric.ratio not in arm.ratios for arm in p.sums.values()) for p in parts)
+        if others := sum(lacking):
+            yield (
+                f"{metric.title} leaves out {others} of {len(parts)} replicas, which do not report "
+                "its sums. Upgrade the running ones to the same release."
+            )
+    for name in model.rules:
+        if others := len(parts) - len(_with_rule(name, model, parts)):
             yield (
                 f"The metric {name} leaves out {others} of {len(parts)} replicas, which last "
                 "reported under another rule or none. Give the running ones the same config."

@@ -7,17 +7,18 @@ from datetime import date
 from msgspec import convert, json
 
 from exporter.analysis.evidence import ArmSums, Design
-from exporter.analysis.measures import CUSTOM_TERMS
 from exporter.analysis.periods import day_of
 from exporter.analysis.summary import Summary, Totals
-from exporter.core.metrics import METRICS, TOOL_ERROR
-from exporter.core.moments import TERMS
+from exporter.core.counters import COUNTERS, TOOL_ERROR
+from exporter.core.metrics import CUSTOM_METRIC, Thresholds, built_in_ratios
+from exporter.core.sums import Sums
 from exporter.outputs.analysis_metrics import GAUGES
 from exporter.outputs.arm_metrics import PREFIX
+from exporter.outputs.terms import CUSTOM_TERMS, ratios_in
 
 NAMES = (
     *GAUGES,
-    *(series.name for series in METRICS.values()),
+    *(series.name for series in COUNTERS.values()),
     *("sessions_total", "sessions_skipped_total", "tool_errors_by_tool_total"),
     *("custom_total", "custom_negative_total", "variant_info"),
 )
@@ -62,7 +63,7 @@ def _summary(agent: str, name: str, values: _Values) -> Summary:
         options["metrics"] = json.decode(str(options["metrics"]))
     shares = {key: share for key in variants for _, share in values.all("variant_share", key)}
     rules = {
-        labels["name"]: labels["fingerprint"]
+        labels["name"]: (labels["fingerprint"], *labels.get("same_as", "").split())
         for key in variants
         for labels, _ in values.all("analysis_custom_moment", key)
     }
@@ -78,7 +79,11 @@ def _summary(agent: str, name: str, values: _Values) -> Summary:
 
 
 def _totals(values: _Values, variant: str) -> Totals:
-    counts = {key: round(values.one(s.name, variant) * s.scale) for key, s in METRICS.items()}
+    counts = {
+        key: round(value * series.scale)
+        for key, series in COUNTERS.items()
+        for _, value in values.all(series.name, variant)  # another release may lack some
+    }
     counts["sessions"] = round(values.one("sessions_total", variant))
     for tool, errors in values.by("tool", "tool_errors_by_tool_total", variant).items():
         counts[TOOL_ERROR + tool] = round(errors)
@@ -90,18 +95,19 @@ def _totals(values: _Values, variant: str) -> Totals:
 
 
 def _sums(values: _Values, variant: str, rules: list[str]) -> ArmSums:
-    found = values.by("term", "analysis_moment", variant)
-    moments = {term: round(found[term]) for term in TERMS}
-    moments["sessions"] = round(values.one("analysis_sessions", variant))
+    terms = {term: round(n) for term, n in values.by("term", "analysis_moment", variant).items()}
+    sessions = round(values.one("analysis_sessions", variant))
+    ratios = ratios_in(terms, sessions, (ratio.name for ratio in built_in_ratios(Thresholds())))
     of_rules = {
         (labels["name"], labels["term"]): round(value)
         for labels, value in values.all("analysis_custom_moment", variant)
     }
-    custom = {name: {term: of_rules[name, term] for term in CUSTOM_TERMS} for name in rules}
+    for name in rules:
+        ratios[CUSTOM_METRIC + name] = Sums.per_session(*(of_rules[name, t] for t in CUSTOM_TERMS))
     assigned = {
         (day_of(date.fromisoformat(labels["first"])), int(labels["days"])): round(sessions)
         for labels, sessions in values.all("analysis_period_sessions", variant)
     }
-    if sum(assigned.values()) != moments["sessions"]:
+    if sum(assigned.values()) != sessions or not terms:
         raise LookupError
-    return ArmSums(moments, custom, assigned)
+    return ArmSums(sessions, ratios, assigned)

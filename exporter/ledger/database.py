@@ -3,15 +3,16 @@
 import errno
 import fcntl
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from zlib import crc32
 
 from msgspec import DecodeError, json
 
 from exporter.errors import UserError
+from exporter.problem_log import log
 
 T = TypeVar("T")
 _COMPANIONS = ("", "-wal", "-shm")
@@ -23,6 +24,17 @@ class Damaged(Exception):
 
 class Unavailable(Exception):
     """The file cannot be used now, as on a full disk. Nothing is lost, so try again."""
+
+
+class Format(NamedTuple):
+    """A file's current tables, and the way to them from each earlier format, oldest first."""
+
+    schema: str
+    migrations: Sequence[Callable[[sqlite3.Connection], None]] = ()
+
+    @property
+    def version(self) -> int:
+        return len(self.migrations) + 1
 
 
 @contextmanager
@@ -73,15 +85,14 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
 
 
-def connect_to_read(path: Path, version: int) -> sqlite3.Connection:
+def connect_to_read(path: Path, format: Format) -> sqlite3.Connection:
     uri = f"{path.absolute().as_uri()}?mode=ro"
     connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
     try:
-        (found,) = connection.execute("PRAGMA user_version").fetchone()
-        if found > version:
+        if (found := _version(connection)) > format.version:
             raise UserError(
                 f"{path} has format {found}, from a newer ab-exporter than this one, which reads "
-                f"format {version}; upgrade, or choose another --data-dir"
+                f"format {format.version}; upgrade, or choose another --data-dir"
             )
     except BaseException:
         connection.close()
@@ -89,9 +100,9 @@ def connect_to_read(path: Path, version: int) -> sqlite3.Connection:
     return connection
 
 
-def connect_to_write(path: Path, version: int, schema: str) -> sqlite3.Connection:
+def connect_to_write(path: Path, format: Format) -> sqlite3.Connection:
     if path.exists():
-        connect_to_read(path, version).close()  # so that a newer format is refused untouched
+        connect_to_read(path, format).close()  # so that a newer format is refused untouched
     connection = sqlite3.connect(path, check_same_thread=False)
     try:
         connection.execute("PRAGMA journal_mode = WAL")
@@ -100,9 +111,11 @@ def connect_to_write(path: Path, version: int, schema: str) -> sqlite3.Connectio
         connection.execute("PRAGMA fullfsync = ON")  # macOS's fsync stops at the drive's cache
         connection.execute(f"PRAGMA journal_size_limit = {8 << 20}")
         if not _layout(connection):
-            connection.executescript(f"BEGIN; {schema} PRAGMA user_version = {version}; COMMIT;")
+            script = f"BEGIN; {format.schema} PRAGMA user_version = {format.version}; COMMIT;"
+            connection.executescript(script)
+        _migrate(connection, format, path)
         with closing(sqlite3.connect(":memory:")) as model:
-            model.executescript(schema)
+            model.executescript(format.schema)
             if not _layout(model) <= _layout(connection):
                 raise Damaged(f"{path}: its tables are not ours")
     except BaseException:
@@ -124,6 +137,20 @@ def set_aside(path: Path) -> Path:
 def remove(path: Path) -> None:
     for suffix in _COMPANIONS[::-1]:
         Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _migrate(connection: sqlite3.Connection, format: Format, path: Path) -> None:
+    """Each step is one transaction, so a kill or a full disk leaves the format before it."""
+    while 0 < (found := _version(connection)) < format.version:
+        log.info("upgrading %s from format %d to format %d", path, found, found + 1)
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
+            format.migrations[found - 1](connection)
+            connection.execute(f"PRAGMA user_version = {found + 1}")
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _layout(connection: sqlite3.Connection) -> set[tuple[str, str]]:

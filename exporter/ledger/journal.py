@@ -1,4 +1,4 @@
-"""The enrollments. No log can bring them back, so they have a file apart from the ledger."""
+"""The journal: the facts that no log can give back. So it has a file apart from the ledger."""
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,9 +10,10 @@ from typing import Any
 from msgspec import Struct, json
 
 from exporter.core.facts import Assigned, Fact, SessionKey, Started
-from exporter.core.fold import Session
+from exporter.core.session import Session
 from exporter.ledger.database import (
     Damaged,
+    Format,
     Unavailable,
     connect_to_read,
     connect_to_write,
@@ -22,8 +23,7 @@ from exporter.ledger.database import (
 )
 
 FILE = "enrollments.sqlite"
-VERSION = 1
-SCHEMA = """
+_SCHEMA = """
 CREATE TABLE enrollments (
     sequence INTEGER PRIMARY KEY AUTOINCREMENT,
     source TEXT NOT NULL, agent TEXT NOT NULL, id TEXT NOT NULL,
@@ -32,6 +32,7 @@ CREATE TABLE enrollments (
 );
 CREATE INDEX enrollments_unchecked ON enrollments (at) WHERE had_log IS NULL;
 """
+FORMAT = Format(_SCHEMA)
 _IS_KEY = "source = ? AND agent = ? AND id = ?"
 _PAGE = 256
 
@@ -59,9 +60,7 @@ class Journal:
         self._path = path = folder / FILE
         with self._using():
             self._db = (
-                connect_to_read(path, VERSION)
-                if read_only
-                else connect_to_write(path, VERSION, SCHEMA)
+                connect_to_read(path, FORMAT) if read_only else connect_to_write(path, FORMAT)
             )
         self.last: int = self._query("SELECT max(sequence) FROM enrollments")[0][0] or 0
 

@@ -6,9 +6,9 @@ from zlib import crc32
 
 from msgspec import DecodeError, Struct, json
 
-from exporter.core.counts import Counts
 from exporter.core.facts import SessionKey
-from exporter.core.fold import NO_CURSOR, Session
+from exporter.core.metrics import error_turns
+from exporter.core.session import Session
 from exporter.errors import UserError
 from exporter.ledger.view import LedgerView
 
@@ -25,21 +25,17 @@ class Selection(Struct, frozen=True, kw_only=True):
 
 def index_columns(session: Session, is_gone: bool) -> tuple[object, ...]:
     """The session's `started`, `failed`, `principal` and `arms`. With no `arms`, it is unlisted."""
-    if is_gone and session.cursor != NO_CURSOR:
+    if is_gone and not session.is_unread:
         return None, None, None, None
     marks = [_mark(name, m.variant) for name, m in session.arms.items() if m.counted]
-    if has_failed := _has_failed(session.settled):
+    if has_failed := error_turns(session.settled) > 0:
         # A variant is not to blame for what failed before the session joined it.
         marks += [
             _FAILED_BEFORE + _mark(name, None)
             for name, member in session.arms.items()
-            if member.counted and not _has_failed(session.settled_for(member))
+            if member.counted and error_turns(session.settled_for(member)) <= 0
         ]
     return session.started, has_failed, session.principal, "".join(marks) or None
-
-
-def _has_failed(counts: Counts) -> bool:
-    return counts.get("turnFailures", 0) > counts.get("turnCancellations", 0)
 
 
 def newest_sessions(

@@ -3,24 +3,29 @@
 from msgspec import Struct, json
 
 from exporter.core.bridge import Arm
-from exporter.core.fold import Session
-from exporter.core.plan import Revision
+from exporter.core.revisions import Revisions
+from exporter.core.session import Session
+from exporter.core.sums import Sums
+from exporter.ledger import format_1
+from exporter.ledger.database import Format
 
 FILE = "ledger.sqlite"
-VERSION = 1
 
-SCHEMA = """
+# The columns of `sessions` before `state` repeat parts of it, so that SQL can search for them.
+_SCHEMA = """
 CREATE TABLE head (only INTEGER PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE arms (arm BLOB PRIMARY KEY, totals BLOB NOT NULL);
 CREATE TABLE days (arm BLOB, day INTEGER, sums BLOB NOT NULL, PRIMARY KEY (arm, day));
 CREATE TABLE sessions (
     source TEXT NOT NULL, agent TEXT NOT NULL, id TEXT NOT NULL,
-    stamp INTEGER NOT NULL, epoch INTEGER NOT NULL, replaying INTEGER NOT NULL, gone REAL,
+    stamp INTEGER NOT NULL, replaying INTEGER NOT NULL, gone REAL,
     started REAL, failed INTEGER, principal TEXT, arms TEXT,
+    rules TEXT NOT NULL, open_for REAL,
     state BLOB NOT NULL,
     UNIQUE (source, agent, id)
 );
 CREATE INDEX sessions_gone ON sessions (gone) WHERE gone IS NOT NULL;
+CREATE INDEX sessions_open ON sessions (open_for) WHERE open_for IS NOT NULL;
 CREATE INDEX sessions_listed ON sessions (started, failed, principal, agent, arms)
     WHERE arms IS NOT NULL;
 CREATE TABLE abs (
@@ -28,10 +33,11 @@ CREATE TABLE abs (
     sample TEXT NOT NULL
 );
 """
+FORMAT = Format(_SCHEMA, migrations=[format_1.migrate])
 
 
 class LedgerMetadata(Struct, frozen=True):
-    """All that the ledger holds only one of."""
+    """The one row of the table `head`."""
 
     id: str
     created: float
@@ -39,8 +45,7 @@ class LedgerMetadata(Struct, frozen=True):
     roots: tuple[tuple[str, str], ...] = ()  # each source and path whose history is decided
     has_read: bool = False
     replayed: bool = False
-    revisions: tuple[Revision, ...] = ()
-    epoch: int = 0  # every log has been read for the rules whose serial is at most this
+    rules: Revisions = Revisions()
     last_enrollment: int = 0  # every one up to this has been folded
     last_sample: int = 0
     delivered: dict[str, int] = {}  # the last sample that each experiment's on_sample took
@@ -49,7 +54,7 @@ class LedgerMetadata(Struct, frozen=True):
 METADATA = json.Decoder(LedgerMetadata)
 SESSION = json.Decoder(Session)
 ARM = json.Decoder(Arm)
-SUMS = json.Decoder(dict[str, int])
+SUMS = json.Decoder(dict[str, Sums])
 
 
 def sample_id(ledger: str, sequence: int) -> str:

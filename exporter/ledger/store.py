@@ -9,18 +9,17 @@ from pathlib import Path
 from msgspec import json, structs
 
 from exporter.core.bridge import Arm, ArmKey, Sample
-from exporter.core.counts import Counts
 from exporter.core.facts import SessionKey
-from exporter.core.fold import Session
+from exporter.core.session import Session
+from exporter.core.sums import SumsByRatio
 from exporter.ledger.database import connect_to_write, guarded, pack, unpack
 from exporter.ledger.listing import index_columns
 from exporter.ledger.schema import (
     ARM,
+    FORMAT,
     METADATA,
-    SCHEMA,
     SESSION,
     SUMS,
-    VERSION,
     LedgerMetadata,
     sample_id,
 )
@@ -34,7 +33,7 @@ class Ledger:
     def __init__(self, path: Path) -> None:
         self.path = path
         with guarded(path):
-            self._db = connect_to_write(path, VERSION, SCHEMA)
+            self._db = connect_to_write(path, FORMAT)
 
     def close(self) -> None:
         self._db.close()
@@ -51,7 +50,7 @@ class Ledger:
 
     def arms(self) -> dict[ArmKey, Arm]:
         with guarded(self.path):
-            days: dict[bytes, dict[int, Counts]] = {}
+            days: dict[bytes, dict[int, SumsByRatio]] = {}
             for name, day, sums in self._db.execute("SELECT arm, day, sums FROM days"):
                 days.setdefault(name, {})[day] = unpack(sums, SUMS)
             arms = [
@@ -75,17 +74,28 @@ class Ledger:
         with guarded(self.path):
             return int(self._db.execute("SELECT total(replaying) FROM sessions").fetchone()[0])
 
+    def sessions(self) -> Iterator[tuple[SessionKey, Session]]:
+        """All of them, deleted ones included."""
+        return self._sessions_where("1")
+
     def replaying(self) -> Iterator[tuple[SessionKey, Session]]:
         """The sessions whose history is still to be read."""
-        for row in self._pages("source, agent, id, state", "replaying"):
-            with guarded(self.path):
-                session = unpack(row[4], SESSION)
-            yield SessionKey(*row[1:4]), session
+        return self._sessions_where("replaying")
 
-    def behind(self, epoch: int) -> Iterator[SessionKey]:
-        """The sessions whose logs still exist, and have yet to be read for some rule."""
-        for row in self._pages("source, agent, id", f"epoch < {epoch:d} AND gone IS NULL"):
-            yield SessionKey(*row[1:])
+    def read_for(self, rule_id: int) -> Iterator[tuple[SessionKey, Session]]:
+        return self._sessions_where(_is_read_for([rule_id]))
+
+    def not_read_for(self, rule_ids: Iterable[int]) -> Iterator[SessionKey]:
+        """The sessions whose logs still exist, and have yet to be read for one of these rules."""
+        condition = f"gone IS NULL AND NOT ({_is_read_for(rule_ids)})"
+        return (SessionKey(*row[1:]) for row in self._pages("source, agent, id", condition))
+
+    def with_open_turns(self, younger_than: float) -> Iterator[tuple[SessionKey, Session]]:
+        """The sessions with a turn that had been open for less than that, when last checked."""
+        query = "SELECT source, agent, id, state FROM sessions WHERE open_for < ?"
+        with guarded(self.path):
+            for *key, state in self._db.execute(query, (younger_than,)):
+                yield SessionKey(*key), unpack(state, SESSION)
 
     def save_metadata(self, metadata: LedgerMetadata) -> None:
         self._db.execute("REPLACE INTO head VALUES (1, ?)", (pack(metadata),))
@@ -106,12 +116,16 @@ class Ledger:
     def save_sessions(self, rows: Iterable[tuple[SessionKey, Session, int, float | None]]) -> None:
         """Each row is a key, its session, its stamp, and when it was found gone."""
         self._db.executemany(
-            """INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+            """INSERT INTO sessions (
+                source, agent, id, stamp, replaying, gone,
+                started, failed, principal, arms, rules, open_for, state
+            ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
             ON CONFLICT (source, agent, id) DO UPDATE SET
-                stamp = excluded.stamp, epoch = excluded.epoch, replaying = excluded.replaying,
+                stamp = excluded.stamp, replaying = excluded.replaying,
                 gone = min(excluded.gone, coalesce(gone, excluded.gone)),
-                started = excluded.started, failed = excluded.failed, arms = excluded.arms,
-                principal = excluded.principal, state = excluded.state""",
+                started = excluded.started, failed = excluded.failed,
+                principal = excluded.principal, arms = excluded.arms,
+                rules = excluded.rules, open_for = excluded.open_for, state = excluded.state""",
             starmap(_session_row, rows),
         )
 
@@ -145,6 +159,12 @@ class Ledger:
         self._db.executemany("DELETE FROM abs WHERE sequence = ?", [row[:1] for row in expired])
         return expired
 
+    def _sessions_where(self, condition: str) -> Iterator[tuple[SessionKey, Session]]:
+        for row in self._pages("source, agent, id, state", condition):
+            with guarded(self.path):
+                session = unpack(row[4], SESSION)
+            yield SessionKey(*row[1:4]), session
+
     def _pages(self, columns: str, condition: str) -> Iterator[sqlite3.Row]:
         """No statement stays open between pages, so the caller may write as it goes."""
         query = f"SELECT rowid, {columns} FROM sessions WHERE rowid > ? AND {condition}"
@@ -161,5 +181,19 @@ class Ledger:
 def _session_row(
     key: SessionKey, session: Session, stamp: int, gone: float | None
 ) -> tuple[object, ...]:
-    progress = stamp, session.epoch, session.history is not None, gone
-    return *key, *progress, *index_columns(session, gone is not None), pack(session)
+    progress = stamp, session.history is not None, gone
+    rules = "".join(f"<{rule_id}>" for rule_id in session.complete_rules)
+    starts = session.arms and session.turn_starts
+    open_for = session.checked - max(starts) if starts else None  # of its youngest open turn
+    return (
+        *key,
+        *progress,
+        *index_columns(session, gone is not None),
+        rules,
+        open_for,
+        pack(session),
+    )
+
+
+def _is_read_for(rule_ids: Iterable[int]) -> str:
+    return " AND ".join(f"instr(rules, '<{rule_id:d}>')" for rule_id in rule_ids)

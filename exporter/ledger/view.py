@@ -10,9 +10,9 @@ from msgspec import json
 
 from exporter.core.bridge import Sample
 from exporter.core.facts import SessionKey
-from exporter.core.fold import Session
+from exporter.core.session import Session
 from exporter.ledger.database import Damaged, connect_to_read, guarded, unpack
-from exporter.ledger.schema import METADATA, SESSION, VERSION, LedgerMetadata
+from exporter.ledger.schema import FORMAT, METADATA, SESSION, LedgerMetadata
 
 _PAGE = 1000
 
@@ -23,7 +23,7 @@ class LedgerView:
         self.damage: Damaged | None = None  # for the writer to act on
         self._lock = threading.RLock()
         with guarded(path):
-            self._db = connect_to_read(path, VERSION)
+            self._db = connect_to_read(path, FORMAT)
 
     def close(self) -> None:
         with self._lock:

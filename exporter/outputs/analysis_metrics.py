@@ -1,4 +1,4 @@
-"""The series from which a fleet's results are worked out. `fleet/scrape.py` reads them back."""
+"""The series from which a fleet's results are worked out. `fleet/series.py` reads them back."""
 
 import hashlib
 import os
@@ -13,10 +13,11 @@ from exporter.analysis.summary import Summary, summaries
 from exporter.config.loader import Config
 from exporter.config.settings import Settings
 from exporter.core.bridge import DAY, ArmKey
-from exporter.core.moments import TERMS
+from exporter.core.metrics import CUSTOM_METRIC
 from exporter.core.snapshot import Snapshot
 from exporter.outputs.arm_metrics import PREFIX, arm_labels, ledger_label
 from exporter.outputs.families import Family, Point
+from exporter.outputs.terms import CUSTOM_TERMS, terms_of
 
 HEARTBEAT = "ab_exporter_heartbeat_timestamp_seconds"
 # All gauges: a new `since`, or a turn that ends, can lower any of the sums.
@@ -34,7 +35,7 @@ GAUGES = {
 def analysis_families(snapshot: Snapshot, config: Config, now: float) -> list[Family]:
     families = {name: Family(PREFIX + name, "gauge", help) for name, help in GAUGES.items()}
     ledger = ledger_label(snapshot, config.settings.history == "include")
-    for summary in summaries(snapshot, config.declared.experiments):
+    for summary in summaries(snapshot, config.declared.designs):
         if summary.name not in snapshot.plan.retired:
             for name, point in _points(summary, ledger, int(now // DAY)):
                 families[name].points.append(point)
@@ -71,12 +72,13 @@ def _points(summary: Summary, ledger: str, today: int) -> Iterator[tuple[str, Po
         yield "analysis_sessions", Point(labels, arm.sessions)
         if design.shares and variant in design.shares:
             yield "variant_share", Point(labels, design.shares[variant])
-        for term in TERMS:
-            yield "analysis_moment", Point(labels | {"term": term}, arm.moments[term])
-        for name, sums in arm.custom.items():
-            for term, value in sums.items():
-                which = {"name": name, "fingerprint": summary.rules[name], "term": term}
-                yield "analysis_custom_moment", Point(labels | which, value)
+        for term, value in terms_of(arm).items():
+            yield "analysis_moment", Point(labels | {"term": term}, value)
+        for name, (fingerprint, *others) in summary.rules.items():
+            rule = {"name": name, "fingerprint": fingerprint}
+            rule |= {"same_as": " ".join(others)} if others else {}
+            for term, value in zip(CUSTOM_TERMS, arm.sums(CUSTOM_METRIC + name), strict=False):
+                yield "analysis_custom_moment", Point(labels | rule | {"term": term}, value)
         for (first, days), sessions in thinned(arm.assigned, latest).items():
             when = {"first": str(date_of(first)), "days": str(days)}
             yield "analysis_period_sessions", Point(labels | when, sessions)

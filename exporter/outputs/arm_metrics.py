@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 
 from exporter.core.bridge import Arm, ArmKey
-from exporter.core.counts import subtract
-from exporter.core.metrics import (
+from exporter.core.counters import (
+    COUNTERS,
     DURATION_KEYS,
-    METRICS,
     MICRO,
     NANO,
     TOOL_ERROR,
+    TOOL_RESULT,
     Series,
+    by_tool,
     scaled,
 )
+from exporter.core.counts import subtract
+from exporter.core.rules import rule_keys, sessions_key
 from exporter.core.snapshot import Snapshot
 from exporter.outputs.families import Family, Point
 
@@ -21,8 +24,8 @@ LIVE = "-live"
 _SERIES = (
     Series("sessions_total", "Sessions assigned to the arm."),
     Series("sessions_skipped_total", "Sessions that the experiment skipped."),
-    *METRICS.values(),
-    Series("tool_errors_by_tool_total", "Tool errors, for the first 20 tools and `other`."),
+    *COUNTERS.values(),
+    Series("tool_errors_by_tool_total", "Tool errors, for the first 100 tools and `other`."),
     Series("custom_total", "The positive values that a derive rule gave."),
     Series("custom_negative_total", "The negative values that a derive rule gave, unsigned."),
     Series("custom_sessions_total", "Sessions that were read under this revision of the rule."),
@@ -65,7 +68,7 @@ def _points(snapshot: Snapshot, arm: Arm, with_history: bool) -> Iterator[tuple[
         yield "sessions_skipped_total", point("sessions")
         return
     yield "sessions_total", point("sessions")
-    for key, series in METRICS.items():
+    for key, series in COUNTERS.items():
         is_gauge = series.kind == "gauge"
         yield (
             series.name,
@@ -74,14 +77,15 @@ def _points(snapshot: Snapshot, arm: Arm, with_history: bool) -> Iterator[tuple[
     duration = point("wallTimeMs", MICRO)
     duration.buckets = tuple(counts.get(key, 0) for key in DURATION_KEYS)
     yield "turn_duration_seconds", duration
-    for key in counts:
-        if key.startswith(TOOL_ERROR):
-            yield "tool_errors_by_tool_total", point(key, tool=key.removeprefix(TOOL_ERROR))
-    for rule in snapshot.rules_of(experiment):
+    # A tool's series exists at 0 from its first call, so that `increase()` sees its first error.
+    for tool in by_tool(TOOL_RESULT, arm.folded) | by_tool(TOOL_ERROR, counts):
+        yield "tool_errors_by_tool_total", point(TOOL_ERROR + tool, tool=tool)
+    for rule in snapshot.plan.complete_rules_of(experiment):
         which = {"name": rule.name, "revision": str(rule.revision)}
-        yield "custom_total", point(rule.positive, NANO, **which)
-        yield "custom_sessions_total", point(rule.sessions, 1, **which)
-        if rule.negative in counts:
-            yield "custom_negative_total", point(rule.negative, NANO, **which)
+        positive, negative = rule_keys(rule.id)
+        yield "custom_total", point(positive, NANO, **which)
+        yield "custom_sessions_total", point(sessions_key(rule.id), 1, **which)
+        if negative in counts:
+            yield "custom_negative_total", point(negative, NANO, **which)
     label = snapshot.plan.declared.get(experiment, {}).get(variant) or variant
     yield "variant_info", Point(labels | {"label": label}, 1)

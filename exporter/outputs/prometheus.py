@@ -10,7 +10,7 @@ from prometheus_client.core import Metric
 from prometheus_client.exposition import choose_encoder, gzip_accepted
 from prometheus_client.utils import floatToGoString
 
-from exporter.core.metrics import DURATION_BOUNDS
+from exporter.core.counters import DURATION_BOUNDS
 from exporter.outputs.families import Family, Kind
 
 _BOUNDS = [floatToGoString(bound) for bound in (*DURATION_BOUNDS, float("inf"))]  # type: ignore[no-untyped-call]

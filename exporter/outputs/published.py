@@ -52,7 +52,7 @@ class Published(Struct, frozen=True):
     @property
     def is_recounting(self) -> bool:
         snapshot = self.snapshot
-        return snapshot is not None and snapshot.epoch < snapshot.plan.epoch
+        return snapshot is not None and bool(snapshot.plan.recounted)
 
     def age(self, moment: float | None) -> float:
         return 0 if moment is None else max(self.now - moment, 0)

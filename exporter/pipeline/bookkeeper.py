@@ -10,9 +10,9 @@ from msgspec import structs
 
 from exporter.config.settings import Settings
 from exporter.core.facts import SessionKey
-from exporter.core.fold import NO_CURSOR, Session
 from exporter.core.plan import Plan
 from exporter.core.problems import Dropped
+from exporter.core.session import Session
 from exporter.core.snapshot import Snapshot
 from exporter.ledger.database import Damaged, remove
 from exporter.ledger.journal import Journal
@@ -72,39 +72,46 @@ class Bookkeeper:
     def session(self, key: SessionKey) -> Session:
         if update := self._unsaved.get(key):
             return update.session
-        return self.ledger.session(key) or Session(epoch=self.snapshot.plan.epoch)
+        return self.ledger.session(key) or Session()
 
     def adopt(self, plan: Plan) -> None:
-        """Makes `plan` the one in force. A new or changed rule gets its next revision."""
-        plan, revisions = plan.numbered(self.metadata.revisions)
-        self._store(
-            self.snapshot.under(plan),
-            self._flushed(),
-            revisions=tuple(revisions),
-            assignment=self._settings.assignment,
-            epoch=plan.epoch if self.is_new else self.metadata.epoch,
-        )
+        """Makes `plan` the one in force, and builds any new sums that it needs from the rows."""
+        self._follow(plan.from_scratch() if self.is_new else plan.following(self.metadata.rules))
 
     def sessions_to_recount(self) -> Iterator[SessionKey] | None:
         """Those to read again for a rule, or None if there is no need. Then `finish_recount`."""
-        epoch = self.snapshot.plan.epoch
-        return self.ledger.behind(epoch) if self.metadata.epoch < epoch else None
+        recounted = [revision.id for revision in self.snapshot.plan.recounted]
+        return self.ledger.not_read_for(recounted) if recounted else None
 
     def finish_recount(self) -> None:
-        self.save(epoch=self.snapshot.plan.epoch)
+        """Shows the recounted rules. One that proves to be an earlier rule gets its totals back."""
+        self.save()
+        plan = self.snapshot.plan
+        revisions = plan.revisions.completed(revision.id for revision in plan.recounted)
+        for new in (revision for revision in plan.recounted if revision.state == "new"):
+            sessions = (session for _, session in self.ledger.read_for(new.id))
+            if old := revisions.same_as(new, sessions):
+                revisions = revisions.merged(new, old)
+        self._follow(plan.following(revisions))
+
+    def newly_hung(self) -> list[SessionKey]:
+        """The sessions with a turn that counts as hung, if it is still open. Read them to see."""
+        plan, now = self.snapshot.plan, self._clock()
+        sessions = self.ledger.with_open_turns(younger_than=plan.longest_hung_seconds)
+        return [key for key, session in sessions if plan.has_newly_hung(session, now)]
 
     def mark_history(
         self, roots: Iterable[tuple[str, str]], ends: Iterable[tuple[SessionKey, int]]
     ) -> None:
         """Stores where the history of these roots ends, for the sessions that are not known."""
-        epoch, last = self.snapshot.plan.epoch, self.metadata.last_enrollment
+        last = self.metadata.last_enrollment
         if self.is_new:
             last = self.journal.last
             ends = chain(((key, 0) for key in self.journal.without_log()), ends)
         else:
             ends = ((key, end) for key, end in ends if self.ledger.session(key) is None)
         with self.ledger.transaction():
-            rows = ((key, Session(history=end, epoch=epoch), UNSURE, None) for key, end in ends)
+            rows = ((key, Session(history=end), UNSURE, None) for key, end in ends)
             self.ledger.save_sessions(rows)
         self.is_new = False
         self.save(roots=(*self.metadata.roots, *roots), last_enrollment=last)
@@ -114,7 +121,7 @@ class Bookkeeper:
         due = []
         for update in batch.updates:
             session = update.session
-            if session.cursor == NO_CURSOR and session == Session(epoch=session.epoch):
+            if session.is_unread and structs.replace(session, rules={}) == Session():
                 continue  # its log has yet to be read, so there is nothing to keep
             if at_once or update.has_news or update.state is LogState.GONE:
                 self._unsaved.pop(update.key, None)
@@ -148,10 +155,15 @@ class Bookkeeper:
     def check_enrollments(self) -> None:
         """Reports those whose log has not come."""
         keys = self.journal.unchecked(self._clock() - _LOG_EXPECTED_SECONDS)
-        had_log = {key: self.session(key).cursor != NO_CURSOR for key in keys}
+        had_log = {key: not self.session(key).is_unread for key in keys}
         self.journal.mark(had_log)
         if lost := [key for key, had in had_log.items() if not had]:
             self._problems.report(Dropped.enrollment_without_log, repr(lost[0].id), len(lost))
+
+    def _follow(self, plan: Plan) -> None:
+        rows = ((key.agent, session) for key, session in self.ledger.sessions())
+        snapshot, assignment = self.snapshot.under(plan, rows), self._settings.assignment
+        self._store(snapshot, self._flushed(), rules=plan.revisions, assignment=assignment)
 
     def _flushed(self) -> list[Update]:
         updates, self._unsaved = list(self._unsaved.values()), {}
@@ -167,8 +179,8 @@ class Bookkeeper:
         now, metadata = self._clock(), structs.replace(self.metadata, **changes)
         with self.ledger.transaction():
             self.ledger.save_sessions(
-                (o.key, o.session, o.stamp, now if o.state is LogState.GONE else None)
-                for o in updates
+                (u.key, u.session, u.stamp, now if u.state is LogState.GONE else None)
+                for u in updates
             )
             self.ledger.save_arms(self.snapshot.arms, snapshot.arms)
             if batch and batch.samples:
@@ -181,6 +193,5 @@ class Bookkeeper:
             ledger=metadata.id,
             created=metadata.created,
             replayed=metadata.replayed,
-            epoch=metadata.epoch,
         )
         self._publish(self.snapshot if metadata.replayed else None)

@@ -10,9 +10,10 @@ from msgspec import structs
 from exporter.config.enrollment import Arms, EnrollmentRequest, choose_arms
 from exporter.config.folder import Declared
 from exporter.core.facts import MAX_NAME_LENGTH, Fact, SessionKey
-from exporter.core.fold import Session, fold
+from exporter.core.fold import fold
 from exporter.core.problems import Failed, Problems
 from exporter.core.rules import Rules
+from exporter.core.session import Session
 from exporter.ledger.database import Unavailable
 from exporter.ledger.journal import Enrollment, Journal
 from exporter.ledger.view import LedgerView

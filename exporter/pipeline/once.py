@@ -10,8 +10,8 @@ from msgspec import structs
 from exporter.config.loader import Config
 from exporter.config.settings import Settings
 from exporter.core.facts import SessionKey
-from exporter.core.fold import Session
 from exporter.core.problems import Dropped, Problems
+from exporter.core.session import Session
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
 from exporter.ledger.database import Unavailable
@@ -40,10 +40,12 @@ def fold_once(
     keys = list(list_sessions(sources.values(), problems))
     problem_log.report_all(problems)
 
-    plan, _ = config.declared.plan.numbered(())
-    snapshot = Snapshot(plan, epoch=plan.epoch)
-    jobs = _jobs(settings, keys, Session(history=END, epoch=plan.epoch))
-    batches = replay(sources, plan, (job for job in jobs if job[0].source in sources), len(keys))
+    plan = config.declared.plan.from_scratch()
+    snapshot = Snapshot(plan)
+    jobs = _jobs(settings, keys, Session(history=END))
+    batches = replay(
+        sources, plan, (job for job in jobs if job[0].source in sources), len(keys), time.time()
+    )
     with closing(batches), closing(Progress(len(keys), time.time)) as progress:
         for batch in batches:
             snapshot = add_batch(snapshot, batch, settings.max_arms, time.time())

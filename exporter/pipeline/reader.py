@@ -6,15 +6,16 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from exporter.core.bridge import Arm, Bridge, Sample, samples
-from exporter.core.facts import Fact, SessionKey
-from exporter.core.fold import Session, fold, graft
+from exporter.core.facts import Checked, Fact, SessionKey
+from exporter.core.fold import fold
 from exporter.core.plan import Plan
-from exporter.core.problems import Dropped, Failed, Problems
-from exporter.core.rules import Rules
+from exporter.core.problems import Dropped, Problems
+from exporter.core.session import Session
+from exporter.pipeline.recounts import Recounts
 from exporter.sources.files import explain
-from exporter.sources.source import LIVE, MISSING, UNSURE, Reading, Source
+from exporter.sources.source import LIVE, MISSING, UNSURE, Source
 
-Job = tuple[SessionKey, Session, list[Fact]]  # with the facts of its enrollment, if that is new
+Job = tuple[SessionKey, Session, list[Fact]]  # with the session's new facts from the journal
 
 
 class LogState(Enum):
@@ -44,94 +45,98 @@ class Batch(Struct):
 
 
 def read_batch(
-    sources: Mapping[str, Source], plan: Plan, jobs: Iterable[Job], budget: int
+    sources: Mapping[str, Source],
+    plan: Plan,
+    jobs: Iterable[Job],
+    budget: int,
+    now: float,
+    recounts: Recounts | None = None,
 ) -> Batch:
-    """Moves each session on by about `budget` bytes."""
-    reader = _Reader(plan, budget)
-    for key, session, enrollment in jobs:
+    """Moves each session on by about `budget` bytes, and with `recounts`, its recount too."""
+    reader = _Reader(plan, budget, now)
+    for key, session, journaled in jobs:
         source = sources[key.source]
-        if enrollment:
-            session = reader.apply(source, key, session, enrollment)
+        if journaled:
+            session = reader.apply(source, key, session, journaled)
         update = reader.advance(source, key, session)
-        update.has_news |= bool(enrollment)
+        update.has_news |= bool(journaled)
+        if recounts is not None and update.state is LogState.DONE:
+            reader.recount(source, update, recounts)
         reader.batch.updates.append(update)
     reader.batch.deltas = reader.bridge.deltas()
     return reader.batch
 
 
 class _Reader:
-    def __init__(self, plan: Plan, budget: int) -> None:
+    def __init__(self, plan: Plan, budget: int, now: float) -> None:
         self.batch = Batch([], [], [], Problems())
         self.bridge = Bridge(plan)
         self._plan = plan
         self._budget = budget
+        self._checked = Checked(now)
 
     def advance(self, source: Source, key: SessionKey, before: Session) -> Update:
+        plan, problems = self._plan, self.batch.problems
         until = LIVE if before.history is None else before.history
-        rules = self._plan.rules_until(before.epoch)
+        rules = plan.rules_among(plan.rule_ids if before.is_unread else before.complete_rules)
         try:
-            reading = source.read(
-                key, before.cursor, rules, until, self._budget, self.batch.problems
-            )
+            reading = source.read(key, before.cursor, rules, until, self._budget, problems)
         except FileNotFoundError:
-            return Update(key, before, LogState.GONE, MISSING)
+            session = self.apply(source, key, before, [], is_all=True)
+            return Update(key, session, LogState.GONE, MISSING)
         except OSError as error:
             why = explain(error, _failed_path(source, key, error))
             return Update(key, before, LogState.UNREADABLE, UNSURE, why_unreadable=why)
         self.batch.bytes_read += reading.bytes_read
         self.batch.events_read += reading.events_read
-        session = self.apply(source, key, before, reading.facts)
+        session = self.apply(source, key, before, reading.facts, is_all=not reading.more)
         session.cursor, session.position = reading.cursor, reading.position
+        if reading.events_read and not plan.rule_ids.issuperset(session.rules):
+            # A rule that is away has now missed these events.
+            session.rules = {id: ok and id in plan.rule_ids for id, ok in session.rules.items()}
         if not reading.more:
             session.history = None
         state = LogState.MORE if reading.more else LogState.DONE
-        update = Update(key, session, state, reading.stamp, reading.modified, bool(reading.facts))
-        if session.epoch < self._plan.epoch and not reading.more:
-            self._recount(source, update)
-        return update
+        has_news = _differ(before, session, reading.facts)
+        return Update(key, session, state, reading.stamp, reading.modified, has_news)
 
-    def apply(self, source: Source, key: SessionKey, before: Session, facts: list[Fact]) -> Session:
-        folded, live = fold(before, facts, self._plan), before.history is None
-        if facts:
-            self.bridge.add(key.agent, before, folded.session, live=live)
+    def apply(
+        self,
+        source: Source,
+        key: SessionKey,
+        before: Session,
+        facts: list[Fact],
+        *,
+        is_all: bool = False,
+    ) -> Session:
+        folded = fold(before, [*facts, self._checked] if is_all else facts, self._plan)
+        if _differ(before, folded.session, facts):
+            self.bridge.add(key.agent, before, folded.session, live=before.history is None)
         for reason in folded.refused:
             self.batch.problems.add(reason, repr(next(iter(source.folders(key)))))
-        if live:
-            for end, session in folded.turns:
-                self.batch.samples += samples(key, end, session, self._plan)
+        for end, session in folded.turns:
+            self.batch.samples += samples(key, end, session, self._plan)
         return folded.session
 
-    def _recount(self, source: Source, update: Update) -> None:
-        """Reads the log again, as far as the session has come, for the rules that it has missed."""
-        session, plan = update.session, self._plan
-        recount = session.recount
-        if recount is None or recount.epoch != plan.epoch:
-            recount = Session(epoch=plan.epoch)
-        reading = self._reread(
-            source, update.key, recount, plan.rules_after(session.epoch), session
-        )
-        if reading is None:
-            update.stamp = UNSURE
-            return
-        recount = fold(recount, reading.facts, plan).session
-        recount.cursor = reading.cursor
-        if reading.more:
-            session.recount, update.state, update.stamp = recount, LogState.MORE, UNSURE
-        else:
-            update.session, update.has_news = graft(session, recount, plan), True
-            self.bridge.add(update.key.agent, session, update.session, live=False)
-
-    def _reread(
-        self, source: Source, key: SessionKey, recount: Session, rules: Rules, session: Session
-    ) -> Reading | None:
-        problems = Problems()
+    def recount(self, source: Source, update: Update, recounts: Recounts) -> None:
+        key, before = update.key, update.session
         try:
-            return source.read(key, recount.cursor, rules, session.position, self._budget, problems)
+            after = recounts.advance(
+                source, key, before, self._plan, self._budget, self.batch.problems
+            )
         except OSError:
-            return None
-        finally:  # the log's own faults were reported when it was first read
-            if failure := problems.get(Failed.derive):
-                self.batch.problems.add(Failed.derive, failure.first, failure.count)
+            update.stamp = UNSURE  # so that it is read again, and then recounted
+            return
+        if after is None:
+            update.state, update.stamp = LogState.MORE, UNSURE
+        elif after is not before:
+            update.session, update.has_news = after, True
+            self.bridge.add(key.agent, before, after, live=False)
+
+
+def _differ(before: Session, after: Session, facts: list[Fact]) -> bool:
+    """True if the session may now add something else to its arms."""
+    return bool(facts) or before.checked != after.checked or len(before.rules) != len(after.rules)
 
 
 def _failed_path(source: Source, key: SessionKey, error: OSError) -> str:

@@ -17,7 +17,7 @@ _SAMPLED = 32
 
 
 def replay(
-    sources: Mapping[str, Source], plan: Plan, jobs: Iterable[Job], count: int
+    sources: Mapping[str, Source], plan: Plan, jobs: Iterable[Job], count: int, now: float
 ) -> Generator[Batch, None, None]:
     """Yields batches until every job is done. Commit each before taking the next."""
     waiting = iter(jobs)
@@ -39,18 +39,18 @@ def replay(
 
     with ExitStack() as stack:
         batches: Iterable[Batch] = (
-            read_batch(sources, plan, some, _BUDGET) for some in iter(next_jobs, [])
+            read_batch(sources, plan, some, _BUDGET, now) for some in iter(next_jobs, [])
         )
         if count > 2 * batch_size:
             # Slow to import, and small roots do without.
             from exporter.pipeline.workers import Workers
 
-            if workers := stack.enter_context(Workers(sources, plan, _BUDGET)):
+            if workers := stack.enter_context(Workers(sources, plan, _BUDGET, now)):
                 batches = chain(workers.run(next_jobs), batches)
         for batch in batches:
             yield batch
             unfinished += (
-                (o.key, o.session, []) for o in batch.updates if o.state is LogState.MORE
+                (u.key, u.session, []) for u in batch.updates if u.state is LogState.MORE
             )
 
 

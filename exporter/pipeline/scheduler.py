@@ -29,6 +29,7 @@ SWEEP_SECONDS = 0.5
 TICK_SECONDS = 0.1
 ACTIVE_SECONDS = 30
 _RETRY_SECONDS = 60
+_HUNG_CHECK_SECONDS = 15
 
 _LIVE_SESSIONS = 512
 _LIVE_BYTES = 256 << 10
@@ -66,6 +67,7 @@ class Scheduler:
         self._is_time_to_sweep = Every(SWEEP_SECONDS)
         self._is_time_to_poll = Every(TICK_SECONDS)
         self._is_time_to_retry = Every(_RETRY_SECONDS)
+        self._is_time_to_check_turns = Every(_HUNG_CHECK_SECONDS)
 
     @property
     def is_behind(self) -> bool:
@@ -73,7 +75,7 @@ class Scheduler:
 
     @property
     def is_busy(self) -> bool:
-        return self.is_behind or self._to_recount is not None
+        return self.is_behind or bool(self._recounting) or self._to_recount is not None
 
     def seconds_to_wait(self) -> float:
         """Until the next step, unless a notification or an enrollment comes first."""
@@ -103,8 +105,8 @@ class Scheduler:
             self._commit(self._tailer.read(changed[:_LIVE_SESSIONS], _LIVE_BYTES), self._backlog)
         if self._backlog:
             self._read_slice(self._backlog)
-        elif self._to_recount is not None:
-            self._continue_recount(self._to_recount)
+        elif self.is_busy:
+            self._continue_recount()
         self._report_backlog()
 
     def _changed(self, paths: Iterable[str]) -> list[SessionKey]:
@@ -124,6 +126,8 @@ class Scheduler:
         if self._is_time_to_retry(now):
             # The sweep forgets a session with its folder, so only a reading shows that it is gone.
             keys += [key for key in self._tailer.unreadable() if key not in self._sweep]
+        if self._is_time_to_check_turns(now):
+            keys += self._tailer.newly_hung()
         return list(dict.fromkeys(keys))
 
     def _find(self, *, everything: bool) -> list[SessionKey]:
@@ -142,12 +146,12 @@ class Scheduler:
             watched = self._notifier.watch(self._sweep.agent_folders(), quiet, now)
             self._polled = {key: None for key in recent if key not in watched}
 
-    def _continue_recount(self, keys: Iterator[SessionKey]) -> None:
-        room = _SLICE_SESSIONS - len(self._recounting)
-        self._recounting |= dict.fromkeys(islice(keys, room), self._clock())
+    def _continue_recount(self) -> None:
+        room = max(_SLICE_SESSIONS - len(self._recounting), 0)
+        self._recounting |= dict.fromkeys(islice(self._to_recount or (), room), self._clock())
         if self._recounting:
             self._read_slice(self._recounting)
-        else:
+        elif self._to_recount is not None:
             self._tailer.finish_recount()
             self.start_recount()
 
@@ -160,7 +164,8 @@ class Scheduler:
                 if self._clock() - started >= _SLICE_SECONDS:
                     return
 
-        batch = self._tailer.read(until_time_is_up(), self._slice_bytes)
+        recount = queue is self._recounting
+        batch = self._tailer.read(until_time_is_up(), self._slice_bytes, recount=recount)
         self._resize_slice(batch, self._clock() - started)
         self._commit(batch, queue)
 
@@ -188,6 +193,10 @@ class Scheduler:
                 queue[update.key] = since
             else:
                 self._sweep.note(update.key, update.stamp, update.modified, now)
+            # A log that was away or unreadable during a recount gets its own.
+            is_read = update.state is LogState.DONE and queue is self._backlog
+            if is_read and self._tailer.needs_recount(update.session):
+                self._recounting.setdefault(update.key, now)
 
     def _add_to_backlog(self, keys: list[SessionKey]) -> None:
         now = self._clock()

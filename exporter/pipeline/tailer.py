@@ -4,12 +4,14 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, nullcontext
 
 from exporter.core.facts import SessionKey
-from exporter.core.fold import Session
 from exporter.core.problems import Problems
+from exporter.core.recount import missed_rules
+from exporter.core.session import Session
 from exporter.outputs.published import Health
 from exporter.pipeline.bookkeeper import Bookkeeper
 from exporter.pipeline.progress import Progress
 from exporter.pipeline.reader import Batch, Job, read_batch
+from exporter.pipeline.recounts import Recounts
 from exporter.pipeline.replay import replay
 from exporter.problem_log import Clock
 from exporter.sources.listing import list_agent_folders, list_sessions
@@ -29,6 +31,7 @@ class Tailer:
         self._health = health
         self._clock = clock
         self._journal = books.journal
+        self._recounts = Recounts()
         self._last_enrollment = min(books.metadata.last_enrollment, books.journal.last)
 
     @property
@@ -48,6 +51,12 @@ class Tailer:
         keys = self._books.sessions_to_recount()
         return None if keys is None else (key for key in keys if key.source in self._sources)
 
+    def needs_recount(self, session: Session) -> bool:
+        return bool(missed_rules(session, self._books.snapshot.plan))
+
+    def newly_hung(self) -> list[SessionKey]:
+        return self._books.newly_hung()
+
     def finish_recount(self) -> None:
         self._books.finish_recount()
 
@@ -62,7 +71,7 @@ class Tailer:
             return True
         count = books.ledger.count_replaying()
         jobs = self._jobs(books.ledger.replaying())
-        batches = replay(self._sources, books.snapshot.plan, jobs, count)
+        batches = replay(self._sources, books.snapshot.plan, jobs, count, self._clock())
         health.behind_since = self._clock()
         with closing(batches), closing(Progress(count, self._clock)) as progress:
             for batch in batches:
@@ -84,10 +93,11 @@ class Tailer:
         self._last_enrollment = max(enrolled, default=last)
         return batch
 
-    def read(self, keys: Iterable[SessionKey], budget: int) -> Batch:
+    def read(self, keys: Iterable[SessionKey], budget: int, *, recount: bool = False) -> Batch:
         """Reads about `budget` bytes of each session. Commit the batch before reading again."""
+        plan, recounts = self._books.snapshot.plan, self._recounts if recount else None
         with closing(self._live_jobs(keys)) as jobs:
-            return read_batch(self._sources, self._books.snapshot.plan, jobs, budget)
+            return read_batch(self._sources, plan, jobs, budget, self._clock(), recounts)
 
     def commit(self, batch: Batch, *, at_once: bool = False) -> None:
         self._books.commit(batch, at_once=at_once)

@@ -37,8 +37,8 @@ def usable_cores(cgroup: Path = _CGROUP) -> int:
 class Workers:
     """False when there is only one core to use."""
 
-    def __init__(self, sources: Mapping[str, Source], plan: Plan, budget: int) -> None:
-        self._read = partial(read_batch, sources, plan, budget=budget)
+    def __init__(self, sources: Mapping[str, Source], plan: Plan, budget: int, now: float) -> None:
+        self._read = partial(read_batch, sources, plan, budget=budget, now=now)
         self._processes: dict[Connection, multiprocessing.process.BaseProcess] = {}
 
     def __enter__(self) -> Self:

@@ -7,10 +7,20 @@ from typing import Literal
 from msgspec import Struct
 
 from exporter.analysis.evidence import ArmSums, Design
-from exporter.analysis.measures import Measure, Unit
-from exporter.analysis.verdicts import Comparison, Findings, Reason, Verdict, analyse, mean
+from exporter.analysis.summary import Summary
+from exporter.analysis.verdicts import (
+    Comparison,
+    Findings,
+    Reason,
+    Tone,
+    Verdict,
+    analyse,
+    mean,
+    unpriced_turns,
+)
+from exporter.core.metrics import Metric, Unit
 from exporter.report.numbers import NOTHING, amount, lift_text, priced
-from exporter.report.wording import conclusion, why_and_remedy
+from exporter.report.wording import conclusion, headline, why_and_remedy
 
 
 class MetricInfo(Struct, rename="camel"):
@@ -47,13 +57,21 @@ class ComparisonResult(Struct, rename="camel"):
     interval: tuple[float, float] | None
     lift: float | None
     verdict: Verdict
+    tone: Tone
     text: ComparisonText
     reason: Reason | None = None
     explanation: str | None = None
     remedy: str | None = None
 
 
+class Headline(Struct):
+    variant: str
+    tone: Tone
+    text: str  # follows the variant's name
+
+
 class Analysis(Struct, rename="camel"):
+    headlines: list[Headline]
     conclusion: str
     control: str | None
     alpha: float
@@ -65,53 +83,55 @@ class Analysis(Struct, rename="camel"):
     comparisons: list[ComparisonResult]
 
 
-def analysis_result(
-    design: Design, sums: Mapping[str, ArmSums], names: Mapping[str, str]
-) -> Analysis:
-    findings = analyse(design, sums)
-    arms = {key: _arm(key, sums, design, findings.measures) for key in sums}
+def analysis_result(summary: Summary, names: Mapping[str, str]) -> Analysis:
+    design, sums = summary.design, summary.sums
+    findings = analyse(design, sums, summary.rules)
+    arms = {key: _arm(key, sums, design, findings.metrics) for key in sums}
     means = arms[findings.control].means if findings.control is not None else {}
-    comparisons = [_comparison(c, means[c.measure.key], findings) for c in findings.comparisons]
+    comparisons = [_comparison(c, means[c.metric.key], findings) for c in findings.comparisons]
     lifts = {(c.variant, c.metric): c.text.lift for c in comparisons if c.lift is not None}
+    by_variant = {key: [c for c in findings.comparisons if c.variant == key] for key in sums}
     return Analysis(
+        headlines=[Headline(key, *headline(own)) for key, own in by_variant.items() if own],
         conclusion=conclusion(findings, names, lifts),
         control=findings.control,
         alpha=design.alpha,
         since=design.since,
         until=design.until,
         sample_ratio=SampleRatio(findings.mismatch, findings.steady_since),
-        metrics=[MetricInfo(m.key, m.title, m.unit, m.better) for m in findings.measures],
+        metrics=[MetricInfo(m.key, m.title, m.unit, m.better) for m in findings.metrics],
         arms=list(arms.values()),
         comparisons=comparisons,
     )
 
 
 def _arm(
-    key: str, sums: Mapping[str, ArmSums], design: Design, measures: list[Measure]
+    key: str, sums: Mapping[str, ArmSums], design: Design, metrics: list[Metric]
 ) -> AnalysedArm:
     arm, everyone = sums[key], sum(arm.sessions for arm in sums.values())
     declared = None if design.shares is None else design.shares.get(key, 0)
     observed = arm.sessions / everyone if everyone else None
     result = AnalysedArm(key, arm.sessions, declared, observed, {}, {})
-    for measure in measures:
-        result.means[measure.key] = value = mean(arm, measure)
-        text = amount(value, measure.unit)
-        result.mean_texts[measure.key] = (
-            priced(text, arm.moments) if measure.unit == "usd" else text
+    for metric in metrics:
+        result.means[metric.key] = value = mean(arm, metric)
+        result.mean_texts[metric.key] = (
+            priced(value, is_partial=unpriced_turns(arm) > 0)
+            if metric.unit == "usd"
+            else amount(value, metric.unit)
         )
     return result
 
 
 def _comparison(found: Comparison, base: float | None, findings: Findings) -> ComparisonResult:
     def change(value: float | None) -> str:
-        return amount(value, found.measure.unit, is_change=True)
+        return amount(value, found.metric.unit, is_change=True)
 
     difference, interval = found.difference, found.interval
     lift = difference / abs(base) if base and difference is not None else None
     bounds = " to ".join(map(change, interval)) if interval else NOTHING
     text = ComparisonText(change(difference), bounds, lift_text(lift))
     result = ComparisonResult(
-        found.variant, found.measure.key, difference, interval, lift, found.verdict, text
+        found.variant, found.metric.key, difference, interval, lift, found.verdict, found.tone, text
     )
     if found.reason:
         result.reason = found.reason

@@ -9,10 +9,11 @@ from msgspec import UNSET, Struct, UnsetType, structs
 from exporter.analysis.summary import Summary, summaries
 from exporter.config.experiment import Experiment, Plugin, Variant
 from exporter.core.bridge import session_metrics
+from exporter.core.counters import TOOL_ERROR, Metrics, by_tool, present
 from exporter.core.facts import SessionKey
-from exporter.core.fold import Membership, Session
-from exporter.core.metrics import TOOL_ERROR, Metrics, present
+from exporter.core.metrics import error_turns
 from exporter.core.plan import Plan
+from exporter.core.session import Membership, Session
 from exporter.core.snapshot import Snapshot
 from exporter.report.comparisons import Analysis, analysis_result
 from exporter.report.numbers import cost_text
@@ -24,6 +25,7 @@ class VariantResult(Struct, rename="camel"):
     description: str | None
     sessions: int
     metrics: Metrics
+    error_turns: int  # failed, and not cancelled
     cost_text: str
     tool_errors_by_tool: dict[str, int]
     instructions: str | UnsetType | None = UNSET
@@ -48,7 +50,8 @@ class ExperimentResult(Struct, rename="camel"):
 class SessionArm(Struct, rename="camel"):
     experiment: str
     variant: str | None
-    metrics: Metrics | None
+    metrics: Metrics | None = None
+    error_turns: int | None = None
 
 
 class SessionResult(Struct, rename="camel"):
@@ -73,9 +76,10 @@ class Results(Struct, rename="camel"):
 def experiment_results(
     snapshot: Snapshot, experiments: Mapping[str, Experiment]
 ) -> list[ExperimentResult]:
+    designs = {name: experiment.design for name, experiment in experiments.items()}
     return [
         experiment_result(summary, experiments.get(summary.name))
-        for summary in summaries(snapshot, experiments)
+        for summary in summaries(snapshot, designs)
     ]
 
 
@@ -83,23 +87,20 @@ def experiment_result(summary: Summary, declared: Experiment | None) -> Experime
     variants = []
     for key, totals in summary.totals.items():
         variant = _declared(declared, key)
-        errors = {
-            name.removeprefix(TOOL_ERROR): count
-            for name, count in totals.counts.items()
-            if name.startswith(TOOL_ERROR) and count
-        }
+        errors = {tool: n for tool, n in by_tool(TOOL_ERROR, totals.counts).items() if n}
         result = VariantResult(
             key=key,
             label=variant.label or totals.label,
             description=variant.description,
             sessions=totals.counts.get("sessions", 0),
             metrics=present(totals.counts, totals.custom),
+            error_turns=error_turns(totals.counts),
             cost_text=cost_text(totals.counts),
             tool_errors_by_tool=dict(sorted(errors.items(), key=lambda e: (-e[1], e[0]))),
         )
         variants.append(result)
     names = {variant.key: variant.label or variant.key for variant in variants}
-    analysis = analysis_result(summary.design, summary.sums, names)
+    analysis = analysis_result(summary, names)
     return ExperimentResult(
         summary.name, summary.agent or None, summary.skipped, variants, analysis
     )
@@ -124,17 +125,20 @@ def _declared(experiment: Experiment | None, key: str) -> Variant:
 
 
 def session_result(key: SessionKey, session: Session, plan: Plan) -> SessionResult:
-    whole: Metrics | None = None  # what most arms have, so it is worked out once
+    whole: tuple[Metrics, int] | None = None  # what most arms have, so it is worked out once
 
-    def metrics(name: str, member: Membership) -> Metrics | None:
+    def arm(name: str, member: Membership) -> SessionArm:
         nonlocal whole
         if member.variant is None:
-            return None
-        if member.base or name in plan.rules_of:
-            return session_metrics(session, name, member, plan)
-        whole = whole or session_metrics(session, name, member, plan)
-        return whole
+            return SessionArm(name, None)
+        is_whole = not member.base and name not in plan.rules_of
+        figures = (is_whole and whole) or (
+            session_metrics(session, name, member, plan),
+            error_turns(session.folded_for(member)),
+        )
+        whole = figures if is_whole else whole
+        return SessionArm(name, member.variant, *figures)
 
-    arms = [SessionArm(n, m.variant, metrics(n, m)) for n, m in session.arms.items() if m.counted]
+    arms = [arm(name, member) for name, member in session.arms.items() if member.counted]
     started = datetime.fromtimestamp(session.started, UTC)
     return SessionResult(key.id, key.agent or None, session.channel, started, arms)

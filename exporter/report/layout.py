@@ -44,8 +44,7 @@ def blocks(experiments: Sequence[ExperimentResult]) -> Iterator[Block]:
 def _arms(experiment: ExperimentResult) -> Table:
     def row(variant: VariantResult, arm: AnalysedArm) -> list[str]:
         metrics, shares = variant.metrics, (arm.observed_share, arm.declared_share)
-        failed = metrics.turn_failures - metrics.turn_cancellations  # as in the failure rate
-        counts = metrics.turns, failed, metrics.tool_calls, metrics.tool_errors
+        counts = metrics.turns, variant.error_turns, metrics.tool_calls, metrics.tool_errors
         return [
             f"{variant.key} ({variant.label})" if variant.label else variant.key,
             f"{variant.sessions:,}",

@@ -2,10 +2,9 @@
 
 from math import floor, log10
 
-from exporter.analysis.measures import Unit
-from exporter.analysis.verdicts import is_unpriced
+from exporter.core.counters import NANO
 from exporter.core.counts import Counts
-from exporter.core.metrics import NANO
+from exporter.core.metrics import Unit
 
 NOT_RECORDED = "not recorded"
 NOTHING = "-"
@@ -33,14 +32,17 @@ def lift_text(lift: float | None) -> str:
 
 
 def cost_text(counts: Counts) -> str:
-    return priced(amount(counts.get("costUsd", 0) / NANO, "usd"), counts)
+    cost = counts.get("costUsd", 0) / NANO
+    return priced(
+        cost, is_partial=bool(counts.get("unpricedTurns") or counts.get("unpricedFailures"))
+    )
 
 
-def priced(cost: str, counts: Counts) -> str:
-    """Unpriced turns add 0 to a cost, but were not free."""
-    if is_unpriced(counts):
-        return NOT_RECORDED
-    return f"at least {cost}" if counts.get("unpricedTurns") else cost
+def priced(cost: float | None, *, is_partial: bool) -> str:
+    """A turn with no recorded cost adds 0, but was not free."""
+    if not is_partial:
+        return amount(cost, "usd")
+    return f"at least {amount(cost, 'usd')}" if cost else NOT_RECORDED
 
 
 def _digits(size: float, at_least: int = 0) -> str:

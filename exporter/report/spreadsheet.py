@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TextIO
 
-from exporter.analysis.summary import design_of
-from exporter.analysis.verdicts import is_unpriced
 from exporter.config.folder import Declared
 from exporter.core.bridge import DAY
+from exporter.core.counters import COUNTERS, scaled
 from exporter.core.facts import SessionKey
-from exporter.core.fold import Session
-from exporter.core.metrics import METRICS, scaled
 from exporter.core.rules import custom_totals
+from exporter.core.session import Session
 from exporter.report.document import ExperimentResult
+from exporter.report.numbers import NOT_RECORDED, cost_text
 from exporter.text import printable
 
 Row = Mapping[str, object]
@@ -62,11 +61,11 @@ class SessionRows:
     """A session has a row in each of its experiments, with the counts that the analysis uses."""
 
     def __init__(self, declared: Declared) -> None:
-        self._plan, _ = declared.plan.numbered(())
-        self._days = {name: design_of(e).days for name, e in declared.experiments.items()}
+        self._plan = declared.plan.from_scratch()
+        self._days = {name: design.days for name, design in declared.designs.items()}
         self.columns = (
             *("sessionId", "agent", "channelId", "experiment", "variant", "assignedAt", "analysed"),
-            *METRICS,
+            *COUNTERS,
             *sorted({f"custom.{rule.name}" for rule in self._plan.rules}),
         )
 
@@ -86,9 +85,9 @@ class SessionRows:
             }
             if member.variant is not None:
                 counts = session.settled_for(member)
-                row |= {m: scaled(counts.get(m, 0), s.json_scale) for m, s in METRICS.items()}
+                row |= {m: scaled(counts.get(m, 0), s.json_scale) for m, s in COUNTERS.items()}
                 custom = custom_totals(self._plan.rules_of.get(name, ()), counts)
                 row |= {f"custom.{rule}": value for rule, value in custom.items()}
-                if is_unpriced(counts):
+                if cost_text(counts) == NOT_RECORDED:
                     row["costUsd"] = None
             yield row

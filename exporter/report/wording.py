@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from exporter.analysis.verdicts import MIN_SESSIONS, Comparison, Findings, Reason
+from exporter.analysis.verdicts import MIN_SESSIONS, Comparison, Findings, Reason, Tone
+from exporter.core.metrics import CUSTOM_METRIC
 
+_FOUND: tuple[Tone, ...] = ("better", "worse", "differs")
+_EARLY = {Reason.too_few_sessions, Reason.too_little_data, Reason.not_chosen}
 _WHY_AND_REMEDY = {
     Reason.not_chosen: (
         "The experiment's `metrics` does not name this one.",
@@ -56,6 +59,23 @@ def why_and_remedy(reason: Reason, findings: Findings) -> tuple[str, str]:
     return why, remedy.format(since=findings.steady_since)
 
 
+def headline(comparisons: Sequence[Comparison]) -> tuple[Tone, str]:
+    """A variant's result in a few words, which follow its name."""
+    tones = Counter(comparison.tone for comparison in comparisons)
+    if found := [tone for tone in _FOUND if tones[tone]]:
+        first, *others = found
+        metrics = f"{tones[first]} metric{'s' if tones[first] > 1 else ''}"
+        words = [f"{'' if first == 'differs' else 'is '}{first} on {metrics}"]
+        words += (f"{tone} on {tones[tone]}" for tone in others)
+        return "mixed" if "worse" in others else first, ", ".join(words)
+    reasons = {comparison.reason for comparison in comparisons}
+    if tones["undecided"] and Reason.open_turns_differ not in reasons:
+        return "undecided", "shows no clear difference"
+    if reasons <= _EARLY:
+        return "undecided", "cannot be compared yet"
+    return "withheld", "gets no verdict"
+
+
 def conclusion(
     findings: Findings, names: Mapping[str, str], lifts: Mapping[tuple[str, str], str]
 ) -> str:
@@ -88,9 +108,9 @@ def _clause(comparisons: Sequence[Comparison], lifts: Mapping[tuple[str, str], s
 
 
 def _named(comparison: Comparison, lifts: Mapping[tuple[str, str], str]) -> str:
-    measure = comparison.measure
-    title = measure.title if measure.rule else _inside(measure.title)
-    lift = lifts.get((comparison.variant, measure.key))
+    metric = comparison.metric
+    title = metric.title if metric.key.startswith(CUSTOM_METRIC) else _inside(metric.title)
+    lift = lifts.get((comparison.variant, metric.key))
     return f"{title} ({lift})" if lift else title
 
 

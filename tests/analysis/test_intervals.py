@@ -5,15 +5,11 @@ from math import exp, sqrt
 import pytest
 from pytest import approx
 
-from exporter.analysis.intervals import Difference, Sums
+from exporter.analysis.intervals import Difference
 from exporter.analysis.shares import log_bayes_factor
+from exporter.core.sums import Sums
 
-
-def per_session(n, total, squares):
-    return Sums(n, total, squares, n, n, total)
-
-
-MEANS = per_session(3407, 1396.87, 52377.9767), per_session(3461, 2422.7, 134698.29)
+MEANS = Sums.per_session(3407, 1396.87, 52377.9767), Sums.per_session(3461, 2422.7, 134698.29)
 RATIOS = Sums(500, 200, 360, 2000, 11000, 1200), Sums(520, 130, 210, 2132, 12000, 800)
 
 
@@ -37,7 +33,7 @@ def test_the_error_is_the_larger_of_pooled_and_unpooled(arms, error):
 
 
 def test_a_small_arm_that_varies_more_keeps_its_own_variance():
-    steady, wild = per_session(1000, 1000, 1000), per_session(100, 100, 10_000)
+    steady, wild = Sums.per_session(1000, 1000, 1000), Sums.per_session(100, 100, 10_000)
     assert Difference.between(steady, wild).error == approx(1)
 
 
@@ -47,5 +43,5 @@ def test_the_bayes_factor_of_a_lopsided_split():
 
 def test_a_constant_has_no_interval_even_after_a_trip_through_floats():
     cost = 12_345_677
-    arms = (per_session(n, n * cost, round(float(n * cost**2))) for n in (1001, 777))
+    arms = (Sums.per_session(n, n * cost, round(float(n * cost**2))) for n in (1001, 777))
     assert Difference.between(*arms).interval(0.05, 5000) is None

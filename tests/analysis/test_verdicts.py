@@ -5,10 +5,9 @@ from pytest import approx
 
 from exporter import define_ab
 from exporter.analysis.periods import day_of, thinned
-from exporter.core.bridge import Arm, ArmKey
-from exporter.core.counts import accumulate
-from exporter.core.moments import moments
+from exporter.core.bridge import DAY, Bridge
 from exporter.core.plan import Plan
+from exporter.core.session import Membership, Session
 from exporter.core.snapshot import MAX_DAYS, Snapshot
 from exporter.errors import UserError
 from exporter.report.document import experiment_results
@@ -27,11 +26,10 @@ def usual(count, size=1):
 
 
 def delta(variant, sessions, day=0):
-    sums, totals = {}, {"sessions": len(sessions)}
+    bridge, arms = Bridge(Plan()), {"exp": Membership(variant, (FIRST + day) * DAY, settlements=-1)}
     for counts in sessions:
-        accumulate(sums, moments(counts))
-        accumulate(totals, counts)
-    return Arm(ArmKey("", "exp", variant), 0, totals, totals, {}, {FIRST + day: sums})
+        bridge.add("", Session(), Session(settled=counts, arms=arms), live=True)
+    return bridge.deltas()[0]
 
 
 def result(*deltas, **definition):

@@ -4,12 +4,13 @@ from datetime import timedelta
 
 import pytest
 
+from exporter.core.counters import MAX_TOOLS
 from exporter.core.snapshot import MAX_DAYS
 from tests.support.logs import START
 
 
 def test_every_metric_of_an_arm(rig):
-    log = rig.log().start().turn(tools=3, errors=1).turn(cost=None)
+    log = rig.live_log().start().turn(tools=3, errors=1).turn(cost=None)
     log.turn(status="error").turn(status="cancelled").append(*log.turn_lines()[:-1])
     scrape = rig.start()
     expected = {
@@ -26,6 +27,7 @@ def test_every_metric_of_an_arm(rig):
         "cache_write_tokens_total": 10,
         "cost_usd_total": 0.25,
         "unpriced_turns_total": 1,
+        "unpriced_failures_total": 2,
         "wall_time_seconds_total": 14,
         "turn_duration_seconds_sum": 14,
         "turn_duration_seconds_count": 4,
@@ -39,7 +41,7 @@ def test_every_metric_of_an_arm(rig):
 
 
 def test_counters_move_by_whole_turns_and_open_turns_at_once(rig):
-    log = rig.log().start()
+    log = rig.live_log().start()
     rig.start()
     *running, end = log.turn_lines(tools=2)
     log.append(*running)
@@ -56,7 +58,7 @@ def test_a_new_arm_has_all_its_series_at_zero_and_they_never_expire(rig):
     rig.start()
     log = rig.log().start({"exp": "undeclared"})
     before = rig.settle()
-    log.turn()
+    log.turn(tools=0)
     after = rig.settle(seconds=400 * 86_400)
     assert before.arm_series().keys() == after.arm_series().keys()
     assert before("turns_total", variant="undeclared") == before("turns_total", variant="b") == 0
@@ -139,20 +141,22 @@ def test_money_adds_exactly(rig):
 @pytest.mark.parametrize("tool", ["tell me the secret", "x" * 65])
 def test_a_tool_name_that_could_be_prose_is_never_a_label(rig, tool):
     log = rig.log().start()
-    log.append(log.line("action.result", {"toolName": tool, "isError": True})).turn()
+    log.append(log.line("action.result", {"toolName": tool, "isError": True})).turn(tools=0)
     assert [s.labels["tool"] for s in rig.start().series("tool_errors_by_tool_total")] == ["other"]
 
 
-def test_tool_errors_past_twenty_tools_go_to_other(rig):
+def test_tool_errors_past_the_limit_on_tools_go_to_other(rig):
     rig.log("ses_first").start()
     rig.start()
     for number in range(3):
         log = rig.log(f"ses_{number}").start()
-        results = [{"toolName": f"tool_{number}_{n}", "isError": True} for n in range(25)]
-        log.append(*(log.line("action.result", result) for result in results)).turn()
+        results = [
+            {"toolName": f"tool_{number}_{n}", "isError": True} for n in range(MAX_TOOLS + 5)
+        ]
+        log.append(*(log.line("action.result", result) for result in results)).turn(tools=0)
         scrape = rig.settle()
-    assert len(scrape.series("tool_errors_by_tool_total")) == 21
-    assert scrape("tool_errors_by_tool_total") == scrape("tool_errors_total") == 75
+    assert len(scrape.series("tool_errors_by_tool_total")) == MAX_TOOLS + 1
+    assert scrape("tool_errors_by_tool_total") == scrape("tool_errors_total") == 3 * (MAX_TOOLS + 5)
 
 
 def test_sums_by_day_are_bounded_and_still_add_up(rig):
@@ -164,7 +168,7 @@ def test_sums_by_day_are_bounded_and_still_add_up(rig):
     rig.start()
     (arm,) = rig.snapshot.arms.values()
     assert len(arm.days) == MAX_DAYS
-    assert sum(sums["sessions"] for sums in arm.days.values()) == MAX_DAYS + 21
+    assert sum(sums["sessions"].n for sums in arm.days.values()) == MAX_DAYS + 21
 
 
 def test_other_names_for_the_assignment_event_can_be_mapped_after_the_fact(rig):

@@ -7,12 +7,12 @@ import json
 
 import msgspec
 
-from exporter.analysis.measures import BUILT_IN
 from exporter.config.derive import Derive
 from exporter.config.experiment import Experiment, Options, Variant
 from exporter.config.settings import Settings
 from exporter.config.splits import DECLARED_SPLITS, SplitContext
 from exporter.core.facts import MAX_NAME_LENGTH
+from exporter.core.metrics import METRICS
 from exporter.core.rules import Event
 from tests.deploy.helm import CHART
 
@@ -41,7 +41,7 @@ def definitions():
     }
     experiment["properties"]["metrics"]["items"] |= {
         "if": {"pattern": r"^custom\."},
-        "else": {"enum": [measure.key for measure in BUILT_IN]},
+        "else": {"enum": [metric.key for metric in METRICS]},
     }
     assert {*experiment["properties"], "on_sample"} == set(Experiment.__struct_fields__)
     # Helm sorts keys, so the first variant would no longer be the control.

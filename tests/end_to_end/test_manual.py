@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from exporter.config.settings import Settings
-from exporter.core.metrics import METRICS
+from exporter.core.counters import COUNTERS
 from tests.support.process import Served, run
 
 PROJECT = Path(__file__).parents[2]
@@ -41,7 +41,7 @@ def test_the_python_experiment_is_valid(tmp_path):
 
 def test_every_setting_and_metric_is_described():
     assert [n for n in Settings.__struct_fields__ if f"`{n}`" not in page("configuration.md")] == []
-    assert [s.name for s in METRICS.values() if f"`{s.name}`" not in page("metrics.md")] == []
+    assert [s.name for s in COUNTERS.values() if f"`{s.name}`" not in page("metrics.md")] == []
 
 
 def test_every_link_leads_somewhere():

@@ -25,9 +25,9 @@ def opened(rig, monkeypatch):
     return rig.start(openhands_root=str(rig.root.with_name("conversations")))
 
 
-def test_each_format_has_a_folder():
-    versions = range(1, max(schema.VERSION, journal.VERSION) + 1)
-    assert {folder.name for folder in FORMATS.iterdir()} == set(map(str, versions))
+def test_each_earlier_format_has_a_folder():
+    earlier = range(1, max(schema.FORMAT.version, journal.FORMAT.version))
+    assert {folder.name for folder in FORMATS.iterdir()} >= set(map(str, earlier))
 
 
 def test_its_totals_are_kept_and_no_log_is_read_again(opened):

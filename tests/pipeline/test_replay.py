@@ -109,7 +109,7 @@ def test_a_root_that_becomes_readable_brings_history_and_no_samples(rig, monkeyp
 
 
 def test_with_history_excluded_counters_start_at_zero_in_series_of_their_own(rig):
-    log = rig.log().start().turn()
+    log = rig.live_log().start().turn()
     *running, end = log.turn_lines(tools=2)
     log.append(*running)
     excluded = rig.start(history="exclude")

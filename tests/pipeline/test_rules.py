@@ -108,7 +108,7 @@ def test_a_changed_rule_is_recounted_from_the_logs_that_remain(rig):
 
 
 def test_a_recount_keeps_to_assignments_and_to_turns_ends(rig):
-    log = rig.log().start({}).turn(tools=5)
+    log = rig.live_log().start({}).turn(tools=5)
     log.append(log.line("ab.assigned", {"experiment": "exp", "variant": "a"})).turn(tools=2)
     log.append(log.line("message.appended", {"text": "x" * 10_000}) * 2000)
     *running, end = log.turn_lines(tools=1)
@@ -130,9 +130,91 @@ def test_only_a_change_of_meaning_makes_a_revision(rig):
     rig.log().start().turn()
     assert revisions(CALLS) == revisions("# a comment\n" + CALLS) == {"1"}
     assert revisions(VARIANTS) == set()
-    assert revisions(CALLS) == {"2"}
-    assert revisions(python("lambda e: 1"), "exp.py") == {"3"}
-    assert revisions(python("lambda e: 2"), "exp.py") == {"4"}
+    assert revisions(CALLS) == {"1"}
+    assert revisions(python("lambda e: 1"), "exp.py") == {"2"}
+    assert revisions(python("lambda e: 2"), "exp.py") == {"3"}
+    assert revisions(python("lambda e: e.type == 'action.result'"), "exp.py") == {"1"}
+
+
+def sixty_with_ten_logs_left(rig):
+    logs = [rig.log(f"ses_{number}").start().turn() for number in range(60)]
+    assert rig.start()("custom_total") == 60
+    for log in logs[10:]:
+        shutil.rmtree(log.path.parent)
+    rig.settle()
+    return logs[:10]
+
+
+def edit(rig, text, name="exp.py"):
+    rig.declare(text, name)
+    rig.reload()
+    return rig.settle()
+
+
+IS_CALL = "lambda e: e.type == 'action.result'"
+
+
+def test_an_edit_elsewhere_in_a_python_file_keeps_the_totals(rig):
+    rig.declare(python(IS_CALL), "exp.py")
+    logs = sixty_with_ten_logs_left(rig)
+    rig.declare(python(IS_CALL).replace("derive", "since='2026-01-01', derive"), "exp.py")
+    rig.reload()
+    logs[0].turn()
+    rig.log("ses_new").start().turn()
+    rig.step()
+    scrape = rig.start()
+    assert (scrape("custom_total", revision="1"), scrape("custom_sessions_total")) == (62, 61)
+    assert scrape("analysis_custom_moment", term="value") == 62 * 10**9
+
+
+def test_a_rule_that_returns_gets_its_totals_back_and_what_it_missed(rig):
+    rig.declare(CALLS)
+    logs = sixty_with_ten_logs_left(rig)
+    (rig.config / "ab/exp.yaml").unlink()
+    rig.reload()
+    logs[0].turn()
+    rig.log("ses_new").start().turn()
+    assert rig.settle()("custom_total") is None
+    assert edit(rig, CALLS, "exp.yaml")("custom_total", revision="1") == 62
+
+
+def test_a_change_that_is_undone_loses_nothing(rig):
+    rig.declare(CALLS)
+    sixty_with_ten_logs_left(rig)
+    assert edit(rig, TOKENS, "exp.yaml")("custom_total", revision="2") == 1000
+    assert edit(rig, CALLS, "exp.yaml")("custom_total", revision="1") == 60
+
+
+def test_a_change_in_a_function_that_the_rule_calls_is_a_change(rig):
+    rig.declare("WEIGHT = 1\n" + python(f"{IS_CALL} and WEIGHT"), "exp.py")
+    sixty_with_ten_logs_left(rig)
+    scrape = edit(rig, "WEIGHT = 2\n" + python(f"{IS_CALL} and WEIGHT"))
+    assert scrape("custom_total", revision="2") == scrape("custom_total") == 20
+
+
+def test_with_no_log_to_go_by_only_the_same_function_keeps_the_totals(rig):
+    rig.declare(python(IS_CALL), "exp.py")
+    for log in sixty_with_ten_logs_left(rig):
+        log.replace(b"")
+    assert edit(rig, "# a comment\n" + python(IS_CALL))("custom_total") == 60
+    assert edit(rig, python("lambda e: e.type == 'rated'"))("custom_total") == 0
+
+
+def test_a_log_that_has_lost_lines_does_not_make_a_rule_look_changed(rig):
+    rig.declare(python(IS_CALL), "exp.py")
+    logs = sixty_with_ten_logs_left(rig)
+    logs[0].replace(logs[0].opening())
+    assert edit(rig, "# a comment\n" + python(IS_CALL))("custom_total") == 60
+
+
+def test_a_log_that_was_away_during_a_recount_gets_its_own(rig, tmp_path):
+    log = rig.log().start().turn()
+    rig.start()
+    away = log.path.parent.rename(tmp_path / "away")
+    rig.settle()
+    assert edit(rig, CALLS, "exp.yaml")("custom_total") == 0
+    away.rename(log.path.parent)
+    assert rig.settle()("custom_total") == 1
 
 
 def test_an_async_rule_is_refused():

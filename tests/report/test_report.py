@@ -69,7 +69,9 @@ def test_the_session_rows_give_the_means_of_the_analysis(ordinary):
     arm = json.loads(ordinary("--format", "json").stdout)["experiments"][0]["analysis"]["arms"][1]
     own = [row for row in sessions if row["variant"] == "b"]
     for column, metric in (("costUsd", "costUsdPerSession"), ("custom.score",) * 2):
-        assert statistics.fmean(float(row[column]) for row in own) == approx(arm["means"][metric])
+        assert statistics.fmean(float(row[column] or 0) for row in own) == approx(
+            arm["means"][metric]
+        )
 
 
 def test_session_rows_mark_skips_and_sessions_outside_the_window(rig):

@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import ExitStack, closing
+from datetime import UTC, datetime
 
 from falcon.testing import TestClient
 
@@ -39,6 +40,10 @@ class Rig(Folders):
         self.now = time.time()
         self._stack = ExitStack()
         self._settings = {"state_root": str(self.root), "notifications": False}
+
+    def live_log(self, session_id="ses_1"):
+        """A log that starts now, so that a turn left open in it is running, not hung."""
+        return self.log(session_id, start=datetime.fromtimestamp(self.now, UTC))
 
     def start(self, **settings):
         """Starts, or restarts as after a crash, and catches up."""

@@ -16,7 +16,7 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.sdk import resources
 
 from exporter import __version__
-from exporter.core.metrics import DURATION_BOUNDS
+from exporter.core.counters import DURATION_BOUNDS
 from exporter.outputs.families import Family, Point
 
 _REQUEST_BYTES = 900_000  # gRPC takes 4 MiB by default, and nginx 1 MiB

@@ -24,6 +24,7 @@ class Usage(Struct, rename="camel", frozen=True, gc=False):
 
 class Cost(Struct, rename="camel", frozen=True, gc=False):
     total_usd: Annotated[float, Meta(ge=0, le=MAX_DOLLARS)] | None = None
+    is_partial: bool | None = None  # some of the turn's model calls had no price
 
 
 class Data(Struct, rename="camel", frozen=True, gc=False):

@@ -8,13 +8,25 @@ from typing import Any
 
 from msgspec import Struct
 
-from exporter.core.facts import MAX_NAME_LENGTH, Assigned, Counted, Fact, Settled, Started
-from exporter.core.metrics import NANO, duration_key, tool_error_key
+from exporter.core.counters import NANO
+from exporter.core.facts import (
+    MAX_NAME_LENGTH,
+    MAX_OPEN_TURNS,
+    Assigned,
+    Fact,
+    Started,
+    TurnEnded,
+    TurnStarted,
+    TurnStatus,
+    Unpriced,
+    Used,
+)
 from exporter.core.problems import Dropped, Failed, Problems
 from exporter.core.rules import Event, Rules
 from exporter.sources.agent_sdk.deltas import DELTAS, without_deltas
 from exporter.sources.agent_sdk.events import (
     UNDECODABLE,
+    Cost,
     Envelope,
     Salvaged,
     Usage,
@@ -22,10 +34,12 @@ from exporter.sources.agent_sdk.events import (
     decode_data,
     salvage_line,
 )
+from exporter.sources.pending import PendingFacts
 
-MAX_OPEN_TURNS = 1000
 _MICROSECOND = timedelta(microseconds=1)
 _NO_USAGE = Usage()
+_NO_COST = Cost()
+_NOTHING_USED = Used(0, 0, 0, 0, 0)
 
 
 class Memory(Struct, array_like=True, gc=False):
@@ -60,18 +74,14 @@ class Translator:
         self._path = path
         self._session_id = session_id
         self._modified = modified
-        self._facts: list[Fact] = []
-        self._counts: dict[str, int] = {}
+        self._pending = PendingFacts()
         self._handlers = _HANDLERS | {assignment[0]: Translator._assigned}
         self._block = memoryview(b"")
         self._line = b""
         self._offset = 0
 
     def facts(self) -> list[Fact]:
-        if self._counts:
-            self._facts.append(Counted(self._counts))
-            self._counts = {}
-        return self._facts
+        return self._pending.facts()
 
     def feed(self, offset: int, block: memoryview) -> None:
         self._offset, self._block = offset, block
@@ -140,16 +150,13 @@ class Translator:
         )
 
     def _tool_result(self, event: Envelope, text: bytes) -> None:
-        counts = self._counts
-        counts["toolCalls"] = counts.get("toolCalls", 0) + 1
-        if event.data.is_error:
-            self._add("toolErrors", 1)
-            self._add(tool_error_key(event.data.tool_name or ""), 1)
+        self._pending.tool_calls += 1
+        self._pending.tool_result(event.data.tool_name or "", event.data.is_error)
 
     def _turn_started(self, event: Envelope, text: bytes) -> None:
         open_turns, turn = self._memory.open_turns, _turn_of(event)
         if turn not in open_turns:
-            self._add("openTurns", 1)
+            self.facts().append(TurnStarted(self._time_of(event)))
         open_turns[turn] = event.at
         if event.at is None:
             self._report(Dropped.bad_field, "at")
@@ -158,42 +165,42 @@ class Translator:
             self._report(Dropped.too_many_open_turns)
 
     def _turn_completed(self, event: Envelope, text: bytes) -> None:
-        # Each turn's end starts `counts` afresh, so these keys are not in it yet.
-        counts, usage, cost = self._counts, event.data.usage or _NO_USAGE, event.data.cost
-        counts["inputTokens"] = int(usage.input_tokens or 0)
-        counts["outputTokens"] = int(usage.output_tokens or 0)
-        counts["cacheReadTokens"] = int(usage.cache_read_tokens or 0)
-        counts["cacheWriteTokens"] = int(usage.cache_write_tokens or 0)
-        if cost is None or cost.total_usd is None:
-            counts["unpricedTurns"] = 1
-        else:
-            counts["costUsd"] = round(cost.total_usd * NANO)
-        self._turn_ended(event)
+        self._turn_ended(event, "completed")
 
     def _turn_failed(self, event: Envelope, text: bytes) -> None:
-        self._counts["turnFailures"] = 1
-        if event.data.status == "cancelled":
-            self._counts["turnCancellations"] = 1
-        self._turn_ended(event)
+        self._turn_ended(event, "cancelled" if event.data.status == "cancelled" else "failed")
 
-    def _turn_ended(self, event: Envelope) -> None:
-        counts, open_turns, turn = self._counts, self._memory.open_turns, _turn_of(event)
-        counts["turns"] = 1
-        if turn in open_turns:
-            self._add("openTurns", -1)
-        started = open_turns.pop(turn, None)
-        if event.at is None or (started and event.at < started):
+    def _turn_ended(self, event: Envelope, status: TurnStatus) -> None:
+        open_turns, turn, at = self._memory.open_turns, _turn_of(event), self._time_of(event)
+        was_open, started, elapsed = turn in open_turns, open_turns.pop(turn, None), None
+        if event.at is None or (started and at < started):
             self._report(Dropped.bad_field, "at")
         elif started:
-            counts["wallTimeMs"] = elapsed = (event.at - started) // _MICROSECOND
-            counts[duration_key(elapsed)] = 1
-        self.facts().append(Settled(event.type, self._time_of(event)))
+            elapsed = (at - started) // _MICROSECOND
+        usage, cost, facts = (
+            event.data.usage or _NO_USAGE,
+            event.data.cost or _NO_COST,
+            self.facts(),
+        )
+        used = Used(
+            int(usage.input_tokens or 0),
+            int(usage.output_tokens or 0),
+            int(usage.cache_read_tokens or 0),
+            int(usage.cache_write_tokens or 0),
+            round((cost.total_usd or 0) * NANO),
+        )
+        facts.append(used)
+        # A gateway writes a cost of 0 for a model that it cannot price.
+        is_false_zero = not cost.total_usd and used != _NOTHING_USED
+        if cost.total_usd is None or cost.is_partial or is_false_zero:
+            facts.append(Unpriced(status, elapsed or 0))
+        facts.append(TurnEnded(status, at, elapsed, (started or at) if was_open else None))
 
     def _derive(self, rules: Rules, event: Envelope, text: bytes) -> None:
         turn = None if event.turn_id is None else str(event.turn_id)
         index = None if event.index < 0 else event.index
         whole = Event(event.type, self._data_of(text), self._session_id, turn, index, event.at)
-        for failure in rules.apply(whole, self._counts):
+        for failure in rules.apply(whole, self._pending.derived):
             self._report(Failed.derive, failure)
 
     def _data_of(self, text: bytes) -> dict[str, Any]:
@@ -203,9 +210,6 @@ class Translator:
             self._report(Dropped.bad_field, "data")
             return {}
         return data if isinstance(data, dict) else {}
-
-    def _add(self, key: str, amount: int) -> None:
-        self._counts[key] = self._counts.get(key, 0) + amount
 
     def _time_of(self, event: Envelope) -> datetime:
         return event.at or datetime.fromtimestamp(self._modified, UTC)

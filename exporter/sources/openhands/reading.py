@@ -83,7 +83,7 @@ class Reader:
             bool(cursor.memory.unbilled and names and self._until == LIVE)
             and self._is_new(self._folder.event_status(names[-1][1]))
         )
-        facts = self._translator.finish(self._created, is_all=is_all, is_final=not may_lag)
+        facts = self._translator.finish(is_all=is_all, is_final=not may_lag)
         self.is_waiting |= bool(cursor.memory.unbilled) or end < len(names)
         return self._facts + facts
 
@@ -195,7 +195,7 @@ class Reader:
             fields = records.decode_fields(content) or {}
             session_id = os.path.basename(self._folder.path)
             whole = Event(event.kind, fields, session_id, None, number, in_utc(at, written))
-            for failure in self._rules.apply(whole, self._translator.counts):
+            for failure in self._rules.apply(whole, self._translator.pending.derived):
                 self._report(Failed.derive, failure)
         self._translator.take(event, at, written)
 

@@ -2,25 +2,26 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from operator import sub
 from typing import Literal
 
 from msgspec import Struct
 
-from exporter.core.facts import Counted, Fact, Settled
-from exporter.core.metrics import duration_key, tool_error_key
+from exporter.core.facts import Fact, TurnEnded, TurnRanOn, TurnStarted, TurnStatus, Unpriced, Used
 from exporter.sources.openhands.records import Record, decode_text
-from exporter.sources.openhands.usage import KEYS, NOTHING, Spent, Usage, mark
+from exporter.sources.openhands.usage import NOTHING, Spent, Usage, mark
+from exporter.sources.pending import PendingFacts
 
 _MICROSECOND = timedelta(microseconds=1)
 _ZONE_STEP = 900
 _WRITE_DELAY = 2
 _FURTHEST_ZONE = 14 * 3600
 _MAX_UNBILLED = 16
-_ENDS = {
-    "finished": (),
-    "error": ("turnFailures",),
-    "stuck": ("turnFailures",),
-    "paused": ("turnFailures", "turnCancellations"),
+_ENDS: dict[str, TurnStatus] = {
+    "finished": "completed",
+    "error": "failed",
+    "stuck": "failed",
+    "paused": "cancelled",
 }
 
 
@@ -37,19 +38,19 @@ class Memory(Struct, array_like=True, gc=False):
     unbilled: list[int] = []  # the last response of each completed turn whose usage is yet to come
     counted: Spent = NOTHING
     inherited: Spent = NOTHING
+    unbilled_time: dict[int, int] = {}  # how long each turn in `unbilled` took
 
 
 class Translator:
     """One reading of one conversation. It updates `memory` as it goes."""
 
     def __init__(self, memory: Memory, usage: Usage, on_bad_field: Callable[[str], None]) -> None:
-        self.counts: dict[str, int] = {}
+        self.pending = PendingFacts()
         self._memory = memory
         self._usage = usage
         self._on_bad_field = on_bad_field
-        self._facts: list[Fact] = []
-        # The counts of the turn that ended last. Its usage goes in once we know what follows it.
-        self._ended: dict[str, int] | None = None
+        # Where the last turn's end is in the facts. Its usage goes before it, once it is known.
+        self._end_index: int | None = None
 
     def take(self, event: Record, at: datetime | None, written: float) -> None:
         memory, kind = self._memory, event.kind
@@ -58,17 +59,19 @@ class Translator:
                 self._status(decode_text(event.value), at, written)
             return
         if kind == "ActionEvent":
-            _add(self.counts, "toolCalls")
+            self.pending.tool_calls += 1
         elif kind == "ObservationEvent":
-            if event.observation and event.observation.is_error is True:
-                self._tool_error(event.tool_name)
+            tool = event.tool_name if isinstance(event.tool_name, str) else ""
+            is_error = bool(event.observation and event.observation.is_error is True)
+            self.pending.tool_result(tool, is_error)
         elif kind == "AgentErrorEvent":
-            self._tool_error(None)  # no tool need have run, so the name is the model's own text
+            # No tool need have run, so the name may be the model's own text.
+            self.pending.tool_result("", is_error=True)
         elif kind == "HookExecutionEvent":
             if event.hook_event_type == "Stop" and event.blocked is True and memory.turn == "none":
                 memory.turn = "sent back"
-        elif kind == "ConversationErrorEvent":  # a server that says why it failed was running
-            _add(self._ended or self.counts, "wallTimeMs", memory.doubtful)
+        elif kind == "ConversationErrorEvent" and memory.doubtful:
+            self._add_to_last_turn(TurnRanOn(memory.doubtful))  # the server was up, to say so
         memory.doubtful = 0
 
     def rebase(self, former_response: int) -> None:
@@ -78,21 +81,11 @@ class Translator:
             own = self._own(usage.through(memory.response))
             memory.counted = tuple(map(min, memory.counted, own))
 
-    def finish(self, at: datetime, *, is_all: bool, is_final: bool) -> list[Fact]:
+    def finish(self, *, is_all: bool, is_final: bool) -> list[Fact]:
         """`is_all`: no later event is on disk. `is_final`: no more usage is to be waited for."""
-        memory, usage = self._memory, self._usage
-        counts = self._ended or self.counts
-        self._bill(counts, usage.total if is_all else usage.through(memory.response))
-        self._price(counts, 0 if is_final else _MAX_UNBILLED)
-        if memory.turn in ("open", "reopened"):
-            self._facts += [Counted(self.counts)] if self.counts else []
-        elif self.counts:
-            self._settle(None, at)
-        return self._facts
-
-    def _tool_error(self, tool: object) -> None:
-        _add(self.counts, "toolErrors")
-        _add(self.counts, tool_error_key(tool if isinstance(tool, str) else ""))
+        self._bill(self._usage.total if is_all else self._usage.through(self._memory.response))
+        self._price(0 if is_final else _MAX_UNBILLED)
+        return self.pending.facts()
 
     def _status(self, status: str | None, at: datetime | None, written: float) -> None:
         memory = self._memory
@@ -109,18 +102,16 @@ class Translator:
         elif status is not None:
             self._stop_clock(at, is_error=status == "error")
             if status in _ENDS:
-                self._end(status, in_utc(at, written))
+                self._end(_ENDS[status], in_utc(at, written))
                 memory.since = at
 
     def _open(self, at: datetime) -> None:
         memory = self._memory
-        earlier, self._ended = self._ended or self.counts, None
-        self._bill(earlier, self._usage.through(memory.response))
-        self._price(earlier, _MAX_UNBILLED)
-        if self.counts:
-            self._settle(None, at)
+        self._bill(self._usage.through(memory.response))
+        self._price(_MAX_UNBILLED)
+        self._end_index = None
         memory.turn = "open" if memory.turn == "none" else "reopened"
-        _add(self.counts, "openTurns")
+        self.pending.facts().append(TurnStarted(at))
 
     def _stop_clock(self, at: datetime | None, *, is_error: bool) -> None:
         memory = self._memory
@@ -134,44 +125,47 @@ class Translator:
         memory.elapsed += (end - since) // _MICROSECOND
         memory.doubtful = (at - end) // _MICROSECOND
 
-    def _end(self, status: str, at: datetime) -> None:
-        memory, counts, reason = self._memory, self.counts, None
-        _add(counts, "openTurns", -1)
-        _add(counts, "wallTimeMs", memory.elapsed)
-        for key in _ENDS[status]:
-            _add(counts, key)
-        if memory.turn == "open":
-            counts["turns"] = counts[duration_key(memory.elapsed)] = 1
-            reason = "turn.completed" if status == "finished" else "turn.failed"
-            if status == "finished":
-                memory.unbilled.append(memory.response)
-        memory.turn, memory.elapsed, self._ended = "none", 0, counts
-        self._settle(reason, at)
+    def _end(self, status: TurnStatus, at: datetime) -> None:
+        memory, facts = self._memory, self.pending.facts()
+        is_resumed = memory.turn == "reopened"
+        if status == "completed" and not is_resumed:
+            memory.unbilled.append(memory.response)
+            memory.unbilled_time[memory.response] = memory.elapsed
+        self._end_index = len(facts)
+        # A conversation has one open turn at most, so any time will do for its start.
+        facts.append(TurnEnded(status, at, memory.elapsed, started=at, is_resumed=is_resumed))
+        memory.turn, memory.elapsed = "none", 0
 
-    def _settle(self, reason: str | None, at: datetime) -> None:
-        self._facts += [Counted(self.counts), Settled(reason, at)]
-        self.counts = {}
+    def _add_to_last_turn(self, fact: Fact) -> None:
+        """Before that turn's end if it is in this reading, so that its sample has the fact."""
+        facts = self.pending.facts()
+        if self._end_index is None:
+            facts.append(fact)
+        else:
+            facts.insert(self._end_index, fact)
+            self._end_index += 1
 
     def _own(self, totals: Spent) -> Spent:
         return tuple(max(n - was, 0) for n, was in zip(totals, self._memory.inherited, strict=True))
 
-    def _bill(self, counts: dict[str, int], totals: Spent) -> None:
+    def _bill(self, totals: Spent) -> None:
         """Adds what `totals` hold beyond the most that was ever counted, so nothing falls."""
         before = self._memory.counted
         self._memory.counted = after = tuple(map(max, before, self._own(totals)))
-        for key, old, new in zip(KEYS, before, after, strict=True):
-            _add(counts, key, new - old)
+        if after != before:
+            self._add_to_last_turn(Used(*map(sub, after, before)))
 
-    def _price(self, counts: dict[str, int], may_wait: int) -> None:
+    def _price(self, may_wait: int) -> None:
         """Counts the unpriced turns. So many may go on waiting for their usage to be written."""
-        memory, waiting = self._memory, list[int]()
+        memory, times, waiting = self._memory, self._memory.unbilled_time, list[int]()
         for response in reversed(memory.unbilled):
             is_priced = self._usage.is_priced(response)
             if is_priced is None and len(waiting) < may_wait:
                 waiting.insert(0, response)
             elif not (memory.counted[-1] > 0 if is_priced is None else is_priced):
-                _add(counts, "unpricedTurns")
+                self._add_to_last_turn(Unpriced("completed", times.get(response, 0)))
         memory.unbilled = waiting
+        memory.unbilled_time = {response: times.get(response, 0) for response in waiting}
 
 
 def note(memory: Memory, event: Record, at: datetime | None) -> None:
@@ -191,8 +185,3 @@ def in_utc(at: datetime | None, written: float) -> datetime:
     zone = round(ahead / _ZONE_STEP) * _ZONE_STEP
     is_shown = abs(ahead - zone) < _WRITE_DELAY and abs(zone) <= _FURTHEST_ZONE
     return at - timedelta(seconds=zone) if is_shown else at
-
-
-def _add(counts: dict[str, int], key: str, amount: int = 1) -> None:
-    if amount:
-        counts[key] = counts.get(key, 0) + amount

@@ -7,13 +7,12 @@ from itertools import accumulate, takewhile
 from typing import Any
 from zlib import crc32
 
+from exporter.core.counters import NANO
 from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
-from exporter.core.metrics import NANO
 from exporter.sources.openhands.records import BaseState, Meter, Tokens
 
-KEYS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "costUsd")
-Spent = tuple[int, ...]  # in the order of KEYS
-NOTHING: Spent = (0,) * len(KEYS)
+Spent = tuple[int, ...]  # input, output, cache read and cache write tokens, and then the cost
+NOTHING: Spent = (0,) * 5
 
 
 def mark(text: Any) -> int:

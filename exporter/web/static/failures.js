@@ -61,12 +61,12 @@ function toolErrors(arm, worst) {
 }
 
 function failedSessions(experiment, arm, state) {
-  const { turns, turnFailures, turnCancellations } = arm.metrics;
+  const { turns, turnCancellations } = arm.metrics;
   const key = `${idOf(experiment)}/${arm.key}`;
   const filter = { agent: experiment.agent ?? "", experiment: experiment.name, variant: arm.key };
   const ontoggle = ({ target }) => (target.open ? openFailures(key, filter) : closeFailures(key));
   const totals = dotted(
-    `${count(turnFailures - turnCancellations)} of ${counted(turns, "turn")} failed`,
+    `${count(arm.errorTurns)} of ${counted(turns, "turn")} failed`,
     turnCancellations && `${count(turnCancellations)} cancelled`,
   );
   return h(

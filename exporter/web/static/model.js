@@ -19,16 +19,13 @@ export function armsOf({ variants, analysis }) {
       letter: index < 26 ? String.fromCharCode(65 + index) : String(index + 1),
       colour: index && ((index - 1) % COLOURS) + 1,
       analysed: analysis.arms.find((arm) => arm.variant === variant.key),
+      headline: analysis.headlines.find((headline) => headline.variant === variant.key),
       comparisons: analysis.comparisons
         .filter((comparison) => comparison.variant === variant.key)
-        .map((comparison) => judged(comparison, metrics.get(comparison.metric))),
+        .map((comparison) => titled(comparison, metrics.get(comparison.metric))),
     }));
 }
 
-/** Its `tone` is better, worse, differs (neither way is known to be good), or its verdict. */
-function judged(comparison, { title, better }) {
-  const { verdict } = comparison;
-  const found = !better ? "differs" : verdict === better ? "better" : "worse";
-  const tone = ["higher", "lower"].includes(verdict) ? found : verdict;
-  return { ...comparison, title, tone, isHint: comparison.reason === "not_chosen" };
+function titled(comparison, { title }) {
+  return { ...comparison, title, isHint: comparison.reason === "not_chosen" };
 }

@@ -5,7 +5,7 @@ import { NOTHING, count, dotted, moment, name } from "./text.js";
 
 const COUNTS = {
   Turns: (metrics) => metrics.turns,
-  Failed: (metrics) => metrics.turnFailures - metrics.turnCancellations,
+  Failed: (metrics) => metrics.errorTurns,
   "Tool errors": (metrics) => metrics.toolErrors,
 };
 const MORE_COUNTS = {
@@ -73,7 +73,7 @@ function table({ sessions, filter }, isWide) {
 function metricsOf(arms, experiment) {
   return arms
     .filter((arm) => arm.metrics && (!experiment || arm.experiment === experiment))
-    .map((arm) => arm.metrics)
+    .map(({ metrics, errorTurns }) => ({ ...metrics, errorTurns }))
     .sort((one, other) => other.turns - one.turns)[0];
 }
 

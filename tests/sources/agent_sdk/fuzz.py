@@ -9,9 +9,9 @@ import atheris
 with atheris.instrument_imports(include=["exporter"]):
     from exporter.config.settings import Settings
     from exporter.core.facts import SessionKey
-    from exporter.core.fold import Session
     from exporter.core.plan import Plan
     from exporter.core.rules import Rule
+    from exporter.core.session import Session
     from exporter.core.snapshot import Snapshot
     from exporter.ledger.database import pack, unpack
     from exporter.ledger.schema import SESSION
@@ -27,20 +27,21 @@ FOLDER = Path(tempfile.mkdtemp(prefix="ab-exporter-fuzz-"))
 LOG = Log(FOLDER).start()
 SOURCES = sources_for(Settings(state_root=str(FOLDER), max_line_bytes=1024))
 KEY = SessionKey("sdk", "", LOG.id)
-EVERY_EVENT = Plan(rules=(Rule("exp", "n", 1, "", 1, None, lambda event: event.data.get("n", 1)),))
+RULE = Rule("exp", "n", "", "", None, lambda event: event.data.get("n", 1))
+EVERY_EVENT = Plan(rules=(RULE,)).from_scratch()
 
 
 def fold(content, plan):
     """Reads the log in two halves, with the session stored and loaded after each."""
-    session, snapshot = Session(epoch=plan.epoch), Snapshot(plan, epoch=plan.epoch)
+    session, snapshot = Session(), Snapshot(plan)
     for size in (len(content) // 2, len(content)):
         LOG.path.write_bytes(content[:size])
-        batch = read_batch(SOURCES, plan, [(KEY, session, [])], 1 << 20)
-        session = unpack(pack(batch.outcomes[0].session), SESSION)
+        batch = read_batch(SOURCES, plan, [(KEY, session, [])], 1 << 20, now=0)
+        session = unpack(pack(batch.updates[0].session), SESSION)
         snapshot = snapshot.plus(batch.deltas, 0)
         pack((batch.samples, session_result(KEY, session, plan)))
     render(arm_families(snapshot, with_history=True), "", "")
-    counts = {key: Plan().in_force(arm.settled) for key, arm in snapshot.arms.items()}
+    counts = {key: Plan().kept(arm.settled) for key, arm in snapshot.arms.items()}
     assert all(value >= 0 for arm in counts.values() for value in arm.values())
     return counts
 

@@ -1,5 +1,6 @@
 import time
 from contextlib import closing
+from datetime import UTC, datetime
 from functools import partial
 
 import pytest
@@ -21,6 +22,10 @@ class OpenHandsRig(Rig):
 
     def conversation(self, number=1, tags=TAGS, **options):
         return Conversation(self.root, number, **options).save().tag(tags)
+
+    def live_conversation(self):
+        """One that starts now, so that a turn left open in it is running, not hung."""
+        return self.conversation(now=datetime.fromtimestamp(self.now, UTC))
 
     def lose_patience(self):
         self.file_clock = time.time() + PATIENCE + 1

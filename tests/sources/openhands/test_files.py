@@ -12,7 +12,7 @@ from msgspec import json
 from exporter.sources import files
 from exporter.sources.openhands.reading import Cursor
 from exporter.sources.openhands.translate import Memory
-from exporter.sources.openhands.usage import KEYS, mark
+from exporter.sources.openhands.usage import mark
 from tests.sources.openhands.conversation import Conversation
 
 
@@ -127,7 +127,6 @@ def test_a_cursor_stored_in_format_1_keeps_its_meaning():
             inherited=(0, 0, 0, 0, 1),
         ),
     )
-    assert KEYS == ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "costUsd")
     assert mark("123456789") == 0xCBF43926
 
 

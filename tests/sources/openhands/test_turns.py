@@ -30,7 +30,7 @@ def test_a_run_is_a_turn_whose_usage_counts_however_it_ends(rig, end, expected, 
 
 
 def test_the_counters_wait_for_the_end_of_a_turn(rig):
-    conversation = rig.conversation().status("running").tool().save()
+    conversation = rig.live_conversation().status("running").tool().save()
     scrape = rig.start()
     assert (scrape("open_turns"), scrape("tool_calls_total")) == (1, 0)
     conversation.status("finished")

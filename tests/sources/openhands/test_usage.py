@@ -13,7 +13,7 @@ def test_late_usage_reaches_the_counters_with_no_turn_and_no_sample(rig):
 
 
 def test_late_usage_does_not_wait_for_a_turn_that_has_since_begun(rig):
-    conversation = rig.conversation().status("running").tool().status("finished")
+    conversation = rig.live_conversation().status("running").tool().status("finished")
     rig.start()
     conversation.status("running").tool().save()
     assert rig.settle()("input_tokens_total") == 100

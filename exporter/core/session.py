@@ -1,0 +1,80 @@
+"""A session's row: the record that every total and sum is worked out from."""
+
+from msgspec import Raw, Struct
+
+from exporter.core.counts import Counts, add, subtract
+
+NO_CURSOR = Raw(b"null")
+
+
+class Membership(Struct, array_like=True, gc=False):
+    """A session's place in one experiment."""
+
+    variant: str | None
+    at: float
+    base: Counts | None = None  # the session's counts when it joined; None credits the whole log
+    settlements: int = 0  # how often the session had settled by then
+    counted: bool = True  # False when there was no room for the arm
+
+
+class Session(Struct, omit_defaults=True, gc=False):
+    """It has one set of counts, however many experiments it is in. Treat it as a value.
+
+    What a turn does is `running` until the turn ends or hangs, and is then `settled`. Counters and
+    statistics use only what is settled, so they move by whole turns.
+    """
+
+    cursor: Raw = NO_CURSOR  # where its source goes on reading
+    position: int = 0
+    history: int | None = None  # the position where history ends, until it is reached
+    channel: str | None = None
+    principal: str | None = None  # who enrolled it
+    settled: Counts = {}
+    running: Counts = {}
+    settlements: int = 0
+    is_in_turn: bool = False
+    turn_starts: tuple[float, ...] = ()  # of its open turns, where they are known
+    checked: float = 0  # those were still open at this time
+    arms: dict[str, Membership] = {}
+    rules: dict[int, bool] = {}  # the id of each rule it has counts for, and if they are complete
+    unknown: tuple[str, ...] = ()  # counts that were not kept when its first turns were read
+
+    @property
+    def started(self) -> float:
+        return min((membership.at for membership in self.arms.values()), default=0)
+
+    @property
+    def is_unread(self) -> bool:
+        return self.cursor == NO_CURSOR
+
+    @property
+    def can_enroll(self) -> bool:
+        return self.principal is None and not self.settled.get("turns")
+
+    @property
+    def open_turns(self) -> int:
+        return self.settled.get("openTurns", 0) + self.running.get("openTurns", 0)
+
+    @property
+    def complete_rules(self) -> set[int]:
+        return {rule_id for rule_id, is_complete in self.rules.items() if is_complete}
+
+    def has_newly_hung(self, seconds: float, now: float) -> bool:
+        """True if a turn has come to be open for so long since the session was last checked."""
+        return any(self.checked < start + seconds <= now for start in self.turn_starts)
+
+    def hung_turns(self, seconds: float) -> int:
+        """The turns that had been open for so long when the session was last checked."""
+        return self.open_turns - sum(start + seconds > self.checked for start in self.turn_starts)
+
+    def folded_for(self, membership: Membership) -> Counts:
+        """What the session has done in an experiment, a running turn included."""
+        return subtract(add(self.settled, self.running), membership.base or {})
+
+    def settled_for(self, membership: Membership) -> Counts:
+        """The same without a running turn. Only the number of open turns is as of now."""
+        has_settled = self.settlements > membership.settlements
+        counts = subtract(self.settled, membership.base or {}) if has_settled else {}
+        if counts.get("openTurns", 0) == (open_turns := self.open_turns):
+            return counts
+        return {**counts, "openTurns": open_turns}
