@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint crash fuzz bench
+.PHONY: demo test quick lint crash fuzz bench
 
 demo: $(INSTALLED)
 	$(BIN)/ab-exporter demo
@@ -10,10 +10,14 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest
 
+quick: $(INSTALLED)
+	$(BIN)/pytest -m 'not slow'
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict exporter
+	$(BIN)/lint-imports --no-cache
 
 crash: $(INSTALLED)
 	CRASH_KILLS=200 $(BIN)/pytest tests/end_to_end/test_crash.py

@@ -15,8 +15,7 @@ from exporter.core.bridge import Sample
 from exporter.core.counters import Metrics
 from exporter.core.rules import Event
 from exporter.errors import UserError
-
-__version__ = "0.1.0"
+from exporter.version import __version__ as __version__
 
 __all__ = [
     "Event",

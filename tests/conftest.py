@@ -11,6 +11,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """A test is slow if it says so, or if it starts real servers."""
+    for item in items:
+        is_in_slow_folder = item.path.parent.name in ("deploy", "end_to_end", "page")
+        if is_in_slow_folder or {"serve", "prometheus"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
 def cleanup():
     with ExitStack() as stack:

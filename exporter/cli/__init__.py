@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from exporter import __version__
 from exporter.cli.config import info, validate
 from exporter.cli.demo import demo
 from exporter.cli.report import report
 from exporter.cli.samples import samples
 from exporter.cli.serve import serve
 from exporter.errors import UserError
+from exporter.version import __version__
 
 
 class _Mistake(click.ClickException):

@@ -1,11 +1,11 @@
 """The `ab_exporter_` series: how the exporter itself is doing."""
 
-from exporter import __version__
 from exporter.core.problems import Dropped, Failed
 from exporter.outputs.analysis_metrics import analysis_families
 from exporter.outputs.arm_metrics import arm_families
 from exporter.outputs.families import Family, Kind, Point
 from exporter.outputs.published import Published
+from exporter.version import __version__
 
 
 def all_families(state: Published) -> list[Family]:

@@ -5,7 +5,7 @@ from math import exp, sqrt
 import pytest
 from pytest import approx
 
-from exporter.analysis.intervals import Difference
+from exporter.analysis.intervals import Difference, variance
 from exporter.analysis.shares import log_bayes_factor
 from exporter.core.sums import Sums
 
@@ -21,7 +21,7 @@ RATIOS = Sums(500, 200, 360, 2000, 11000, 1200), Sums(520, 130, 210, 2132, 12000
     ],
 )
 def test_with_an_unpooled_error_the_interval_is_that_of_gbstats(arms, difference, error, interval):
-    unpooled = sqrt(sum(arm.variance / arm.n for arm in arms))
+    unpooled = sqrt(sum(variance(arm) / arm.n for arm in arms))
     found = Difference.between(*arms)._replace(error=unpooled)
     assert (found.value, found.error) == approx((difference, error), abs=1e-8)
     assert found.interval(0.05, 5000) == approx(interval, abs=1e-8)

@@ -75,6 +75,7 @@ def test_a_mistake_exits_2_with_no_traceback(tmp_path, arguments, message):
     assert message in result.stderr
 
 
+@pytest.mark.slow
 def test_with_no_data_dir_serve_and_samples_agree_on_one(rig, tmp_path, cleanup):
     env = {"XDG_STATE_HOME": str(tmp_path / "state")}
     served = Served("serve", "--state-root", rig.root, env=env)
@@ -113,6 +114,7 @@ def test_a_long_replay_shows_progress(monkeypatch, capsys, caplog, is_terminal):
     assert "2 MB" in shown[is_terminal]
 
 
+@pytest.mark.slow
 def test_the_demo_has_history_and_live_turns_and_cleans_up(tmp_path, cleanup):
     served = Served("demo", "--sessions", 50, env={"TMPDIR": str(tmp_path)})
     cleanup.callback(served.kill)

@@ -217,6 +217,7 @@ def test_when_the_watch_limit_is_hit_the_sweep_carries_on(rig, monkeypatch):
     assert rig.settle()("turns_total") == 1
 
 
+@pytest.mark.slow
 def test_5000_sessions_need_no_more_than_128_descriptors(rig, serve):
     logs = [rig.log(f"ses_{number}").start().turn() for number in range(5000)]
     served = serve(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128)))

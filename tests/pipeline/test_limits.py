@@ -133,6 +133,7 @@ def capped():
         (many_experiments, "9,900 too_many_experiments"),
     ],
 )
+@pytest.mark.slow
 def test_past_each_limit_memory_is_bounded_and_declared_arms_are_whole(rig, write, dropped):
     rig.declare(DECLARED)
     write(rig)

@@ -142,6 +142,7 @@ def unlabelled(scrape):
 
 @settings(max_examples=60)
 @given(st.lists(turns, min_size=1, max_size=4), st.data())
+@pytest.mark.slow
 def test_however_a_log_is_cut_live_totals_equal_replayed_ones(tmp_path_factory, turns, data):
     with closing(Rig(tmp_path_factory.mktemp("live"))) as rig:
         rig.declare("variants: {a: {}, b: {}}\nderive: {deltas: {event: message.appended}}")

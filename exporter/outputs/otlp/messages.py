@@ -15,9 +15,9 @@ from opentelemetry.proto.metrics.v1 import metrics_pb2 as otlp
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.sdk import resources
 
-from exporter import __version__
 from exporter.core.counters import DURATION_BOUNDS
 from exporter.outputs.families import Family, Point
+from exporter.version import __version__
 
 _REQUEST_BYTES = 900_000  # gRPC takes 4 MiB by default, and nginx 1 MiB
 _CUMULATIVE = otlp.AGGREGATION_TEMPORALITY_CUMULATIVE

@@ -14,9 +14,9 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
     ExportMetricsServiceResponse,
 )
 
-from exporter import __version__
 from exporter.errors import UserError
 from exporter.outputs.otlp.variables import Destination
+from exporter.version import __version__
 
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
 
