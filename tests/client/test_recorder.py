@@ -72,12 +72,27 @@ def test_a_turn_that_raises_is_recorded_as_failed_without_its_message(rig, recor
     )
 
 
-def test_a_failed_turn_records_what_it_spent(rig, recorder):
-    with pytest.raises(KeyError), recorder.session("ses_1").turn() as turn:
+@pytest.mark.parametrize("error", [KeyError, asyncio.CancelledError])
+def test_what_a_failed_or_cancelled_turn_spent_is_counted(rig, recorder, error):
+    with pytest.raises(error), recorder.session("ses_1").turn() as turn:
         turn.usage(input_tokens=10, cost_usd=5)
-        raise KeyError
-    spent = {"usage": {"inputTokens": 10}, "cost": {"totalUsd": 5}}
-    assert events(rig)[-1]["data"] == {"code": "KeyError", "status": "error", **spent}
+        raise error
+    scrape = rig.start()
+    names = ("turn_failures", "input_tokens", "cost_usd", "unpriced_failures")
+    assert [scrape(f"{name}_total") for name in names] == [1, 10, 5, 0]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize("cost", [None, 0])
+def test_a_turn_with_an_unpriced_call_costs_at_least_the_others(rig, recorder, cost, fails):
+    with recorder.session("ses_1").turn() as turn:
+        turn.usage(input_tokens=10, cost_usd=0.25)
+        turn.usage(input_tokens=5, cost_usd=cost)
+        if fails:
+            turn.fail()
+    scrape = rig.start()
+    names = ("input_tokens", "cost_usd", "unpriced_failures" if fails else "unpriced_turns")
+    assert [scrape(f"{name}_total") for name in names] == [15, 0.25, 1]
 
 
 PRICED = {"input_tokens": 10, "cost_usd": 0.25}
