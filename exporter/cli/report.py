@@ -1,5 +1,6 @@
 import shutil
 import sys
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -75,12 +76,12 @@ def _from_fleet(url: str, config: "Config") -> "Results":
     from exporter.fleet.credentials import prometheus_headers
     from exporter.fleet.replicas import Replicas
     from exporter.fleet.results import fleet_results
-    from exporter.report.document import Results, Scope, revealed
+    from exporter.report.document import Results, revealed
 
     declared = config.declared
     replicas = Replicas(url, prometheus_headers(config.settings))
-    experiments = fleet_results(replicas.reports(_FLEET_SECONDS), declared)
-    return Results(revealed(experiments, declared.experiments), Scope("fleet"), [])
+    experiments, scope = fleet_results(replicas.reports(_FLEET_SECONDS), declared, time.time())
+    return Results(revealed(experiments, declared.experiments), scope, [])
 
 
 def _from_logs(config: "Config", with_sessions: bool) -> "Results":

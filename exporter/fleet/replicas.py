@@ -7,7 +7,6 @@ from datetime import date
 from typing import NamedTuple
 
 from exporter.analysis.periods import date_of
-from exporter.analysis.summary import Summary
 from exporter.core.bridge import DAY
 from exporter.core.snapshot import MAX_DAYS
 from exporter.errors import UserError
@@ -28,8 +27,8 @@ _MONTH_DAYS = 30  # a managed Prometheus may refuse a query over more than 32 da
 
 
 class Reports(NamedTuple):
-    summaries: dict[Replica, list[Summary]]  # the latest seen first
-    unreadable: list[str]
+    scrapes: dict[Replica, Scrape]  # the latest seen first
+    unreadable: dict[Replica, str]  # and why
     forgotten_before: date | None  # set if sidecars ran before the oldest that Prometheus holds
 
 
@@ -56,22 +55,25 @@ class Replicas:
     def reports(self, timeout: float) -> Reports:
         prometheus = Prometheus(self.url, timeout, self.headers)
 
-        def read(replica: Replica) -> str | None:
+        problems: dict[Replica, str] = {}
+
+        def read(replica: Replica) -> None:
             try:
                 known[replica] = read_replica(prometheus, replica)
             except Unreadable as error:
-                return f"replica {replica.name!r} cannot be read: {error}"
-            return None
+                problems[replica] = str(error)
 
         with ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
             beats = self._beats(prometheus, pool)
             replicas = newest_ledgers(beats)
             self._scrapes = known = {r: self._scrapes[r] for r in replicas if r in self._scrapes}
-            unreadable = list(filter(None, pool.map(read, [r for r in replicas if r not in known])))
+            list(pool.map(read, [r for r in replicas if r not in known]))
         if not known:
-            raise UserError(f"in {prometheus.name}, {unreadable[0]}")
-        summaries = {r: known[r].summaries for r in replicas if r in known}
-        return Reports(summaries, unreadable, self._forgotten_before(beats))
+            name, why = replicas[0].name, problems[replicas[0]]
+            raise UserError(f"in {prometheus.name}, replica {name!r} cannot be read: {why}")
+        scrapes = {r: known[r] for r in replicas if r in known}
+        unreadable = {r: problems[r] for r in replicas if r in problems}
+        return Reports(scrapes, unreadable, self._forgotten_before(beats))
 
     def _beats(self, prometheus: Prometheus, pool: Executor) -> list[QueryResult]:
         """The last value of every heartbeat series."""

@@ -2,47 +2,58 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.periods import Period, aligned, day_of
 from exporter.analysis.summary import Summary, Totals, summaries
 from exporter.config.folder import Declared
+from exporter.core.counters import COUNTERS
 from exporter.core.metrics import CUSTOM_METRIC, metrics_with
 from exporter.core.snapshot import Snapshot
 from exporter.core.sums import SumsByRatio, add_sums
+from exporter.fleet.coverage import Asker, Coverage
 from exporter.fleet.replicas import Reports
-from exporter.report.document import ExperimentResult, FleetResult, experiment_result
+from exporter.fleet.scrape import Replica
+from exporter.outputs.arm_metrics import PREFIX
+from exporter.report.document import ExperimentResult, FleetResult, FleetScope, experiment_result
 
 _RECENT_SECONDS = 600
 
 Key = TypeVar("Key")
 
 
-def fleet_results(reports: Reports, declared: Declared) -> list[ExperimentResult]:
+class Fleet(NamedTuple):
+    experiments: list[ExperimentResult]
+    scope: FleetScope
+
+
+def fleet_results(
+    reports: Reports, declared: Declared, now: float, asker: Asker | None = None
+) -> Fleet:
     """An experiment that is not in `declared` is taken as the latest replica seen defines it."""
-    plan = declared.plan.from_scratch()
+    plan, coverage = declared.plan.from_scratch(), Coverage(reports, now, asker)
     ours = {summary.name: summary for summary in summaries(Snapshot(plan), declared.designs)}
-    found: dict[tuple[str, str], list[Summary]] = {("", name): [] for name in ours}
-    latest = max(replica.seen for replica in reports.summaries)
-    for replica, scrape in reports.summaries.items():
-        for summary in scrape:
+    found: dict[tuple[str, str], dict[Replica, Summary]] = {("", name): {} for name in ours}
+    latest = max(replica.seen for replica in reports.scrapes)
+    for replica, scrape in reports.scrapes.items():
+        for summary in scrape.summaries:
             if _is_used(summary) or replica.seen > latest - _RECENT_SECONDS:
-                found.setdefault((summary.agent, summary.name), []).append(summary)
+                found.setdefault((summary.agent, summary.name), {})[replica] = summary
     # Until an experiment has sessions, it is listed once, with no agent.
     with_agent = {name for agent, name in found if agent}
     results = []
-    for (agent, name), parts in sorted(found.items()):
+    for (agent, name), by_replica in sorted(found.items()):
+        parts = list(by_replica.values())
         is_placeholder = not agent and name in with_agent and not any(map(_is_used, parts))
         if not (is_placeholder or name in plan.retired):
             model = ours.get(name) or parts[0]
             whole = _added(agent, model, parts)
             result = experiment_result(whole, declared.experiments.get(name))
-            result.fleet = FleetResult(
-                len(parts), [*_gaps(reports, whole), *_misfits(model, parts)]
-            )
+            notes = [*coverage.notes(), *_forgotten(reports, whole), *_misfits(model, parts)]
+            result.fleet = FleetResult(len(parts), notes, coverage.silent(by_replica))
             results.append(result)
-    return results
+    return Fleet(results, coverage.scope())
 
 
 def _is_used(summary: Summary) -> bool:
@@ -127,10 +138,7 @@ def _sum(parts: Iterable[Mapping[Key, int]]) -> Counter[Key]:
     return total
 
 
-def _gaps(reports: Reports, whole: Summary) -> Iterator[str]:
-    if count := len(reports.unreadable):
-        first = reports.unreadable[0]
-        yield f"Left out: {first}." + (f" Nor can {count - 1:,} more." if count > 1 else "")
+def _forgotten(reports: Reports, whole: Summary) -> Iterator[str]:
     starts = (first for arm in whole.sums.values() for first, _ in arm.assigned)
     if (oldest := reports.forgotten_before) and any(day < day_of(oldest) for day in starts):
         yield (
@@ -151,6 +159,12 @@ def _misfits(model: Summary, parts: Sequence[Summary]) -> Iterator[str]:
             yield (
                 f"{metric.title} leaves out {others} of {len(parts)} replicas, which do not report "
                 "its sums. Upgrade the running ones to the same release."
+            )
+    for key, series in COUNTERS.items():
+        if others := sum(any(key not in t.counts for t in p.totals.values()) for p in parts):
+            yield (
+                f"The totals leave out {PREFIX}{series.name} of {others} of {len(parts)} replicas. "
+                "Upgrade the running ones to the same release, and keep all their series."
             )
     for name in model.rules:
         if others := len(parts) - len(_with_rule(name, model, parts)):

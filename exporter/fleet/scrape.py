@@ -4,21 +4,22 @@ One whole scrape is read, not the last value of each series, so nothing is picke
 window, rule, label or address.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from exporter.analysis.summary import Summary
-from exporter.fleet.labels import as_exported, matcher
+from exporter.fleet.labels import as_exported, matcher, our_value
 from exporter.fleet.prometheus_api import Prometheus
 from exporter.fleet.series import NAMES, summaries_in
 from exporter.outputs.analysis_metrics import HEARTBEAT
 from exporter.outputs.arm_metrics import PREFIX
+from exporter.outputs.inventory import INVENTORY
 
-ANALYSED_ARMS = "ab_exporter_analysed_arms"
 _CLOCK_SKEW = 3600
 _ROUNDING_SECONDS = 0.02  # backends round times, and some round values too
 _NAMES_AT_ONCE = 16  # keeps a query's URL under 4 KB
-_MISSING = f"keep all series that start with {PREFIX} or ab_exporter_, with their labels"
+_KEEP = f"keep all series that start with {PREFIX} or ab_exporter_, with their labels"
 
 
 class Replica(NamedTuple):
@@ -58,26 +59,30 @@ def read_replica(prometheus: Prometheus, replica: Replica) -> Scrape:
 def _summaries(
     prometheus: Prometheus, replica: Replica, heartbeat: Mapping[str, str], at: float
 ) -> list[Summary]:
-    names = [ANALYSED_ARMS, *(PREFIX + name for name in NAMES)]
-    arms, sums = None, []
-    for labels, value in _series_at(prometheus, names, replica.matcher, at):
-        if labels["__name__"] == ANALYSED_ARMS:
-            arms = value
+    names = [PREFIX + name for name in NAMES]
+    exported, sums = {}, []
+    for labels, value in _series_at(prometheus, [INVENTORY, *names], replica.matcher, at):
+        if labels["__name__"] == INVENTORY:
+            exported[our_value(labels, "family")] = value
         else:
             sums.append((as_exported(labels, heartbeat), value))
-    if not sums and arms is None:  # 0.1.0 has no such count, but tells whether it had a session
-        target = ",".join(matcher(heartbeat, name) for name in ("job", "instance"))
-        found = _series_at(prometheus, ["ab_exporter_arms"], target, at)
-        arms = max((value for _, value in found), default=None)
-    if not sums and arms != 0:
-        raise Unreadable(f"Prometheus has its heartbeat but not its sums; {_MISSING}")
+    found = Counter(labels["__name__"] for labels, _ in sums)
+    lost = [name for name in names if found[name] < exported.get(name, 0)]
+    if not sums and (lost if exported else _may_have_arms(prometheus, heartbeat, at)):
+        raise Unreadable(f"Prometheus has its heartbeat but not its sums; {_KEEP}")
+    if lost:
+        raise Unreadable(f"series are missing from {lost[0]}; {_KEEP}")
     try:
-        summaries = summaries_in(sums)
-        if sum(len(summary.sums) for summary in summaries) < (arms or 0):
-            raise LookupError
+        return summaries_in(sums)
     except (LookupError, ValueError):
-        raise Unreadable(f"series are missing; {_MISSING}") from None
-    return summaries
+        raise Unreadable(f"series are missing; {_KEEP}") from None
+
+
+def _may_have_arms(prometheus: Prometheus, heartbeat: Mapping[str, str], at: float) -> bool:
+    """For a replica with no inventory, as 0.1.0 has none."""
+    target = ",".join(matcher(heartbeat, name) for name in ("job", "instance"))
+    arms = [value for _, value in _series_at(prometheus, ["ab_exporter_arms"], target, at)]
+    return not arms or any(arms)
 
 
 def _series_at(

@@ -22,6 +22,7 @@ NAMES = (
     *("sessions_total", "sessions_skipped_total", "tool_errors_by_tool_total"),
     *("custom_total", "custom_negative_total", "variant_info"),
 )
+_IN_EVERY_ARM = ("sessions_total", "analysis_sessions")
 
 
 def summaries_in(scrape: Iterable[tuple[dict[str, str], float]]) -> list[Summary]:
@@ -41,10 +42,13 @@ class _Values:
 
     def add(self, labels: dict[str, str], value: float) -> None:
         name = labels["__name__"].removeprefix(PREFIX)
-        self._series[name, labels.get("variant", "")].append((labels, value))
+        # Also under no variant, as a pod's label may put one on a whole experiment's series.
+        self._series[name, ""].append((labels, value))
+        if variant := labels.get("variant"):
+            self._series[name, variant].append((labels, value))
 
     def variants(self) -> list[str]:
-        return sorted({variant for _, variant in self._series if variant})
+        return sorted({labels["variant"] for name in _IN_EVERY_ARM for labels, _ in self.all(name)})
 
     def all(self, name: str, variant: str = "") -> list[tuple[dict[str, str], float]]:
         return self._series.get((name, variant), [])

@@ -40,13 +40,13 @@ def analysis_families(snapshot: Snapshot, config: Config, now: float) -> list[Fa
             for name, point in _points(summary, ledger, int(now // DAY)):
                 families[name].points.append(point)
     created = str(date_of(int(snapshot.created // DAY)))
-    who = {"ledger": ledger, "sidecar": _identity(config.settings), "created": created}
+    who = {"ledger": ledger, "sidecar": identity(config.settings), "created": created}
     help = "The time now. Its last value tells which ledger a replica had last, and when."
     heartbeat = Family(HEARTBEAT, "gauge", help, [Point(who, now)])
     return [*(family for family in families.values() if family.points), heartbeat]
 
 
-def _identity(settings: Settings) -> str:
+def identity(settings: Settings) -> str:
     """Says whose logs these are, so it outlasts a ledger, a data folder and an address."""
     digest = hashlib.sha256(b"\0".join(map(os.fsencode, settings.roots))).hexdigest()
     return f"{socket.gethostname()}/{digest[:8]}"

@@ -2,17 +2,24 @@
 
 from exporter.core.problems import Dropped, Failed
 from exporter.outputs.analysis_metrics import analysis_families
-from exporter.outputs.arm_metrics import arm_families
+from exporter.outputs.arm_metrics import arm_families, ledger_label
 from exporter.outputs.families import Family, Kind, Point
+from exporter.outputs.inventory import inventory
 from exporter.outputs.published import Published
 from exporter.version import __version__
 
 
 def all_families(state: Published) -> list[Family]:
-    snapshot, with_history = state.snapshot, state.config.settings.history == "include"
-    arms = arm_families(snapshot, with_history=with_history) if snapshot else []
-    sums = analysis_families(snapshot, state.config, state.now) if snapshot else []
-    return arms + sums + self_families(state)
+    if (snapshot := state.snapshot) is None:
+        return self_families(state)
+    with_history = state.config.settings.history == "include"
+    counted = arm_families(snapshot, with_history=with_history)
+    counted += analysis_families(snapshot, state.config, state.now)
+    return [
+        inventory(counted, ledger_label(snapshot, with_history)),
+        *counted,
+        *self_families(state),
+    ]
 
 
 def self_family(name: str, help: str, *points: Point) -> Family:

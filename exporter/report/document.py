@@ -33,9 +33,15 @@ class VariantResult(Struct, rename="camel"):
     model: str | UnsetType | None = UNSET
 
 
+class SilentReplica(Struct, rename="camel"):
+    name: str
+    as_of: datetime  # its last scrape
+
+
 class FleetResult(Struct, rename="camel"):
     replicas: int  # those that have the experiment
     notes: list[str]  # what the analysis had to leave out
+    silent: list[SilentReplica] = []  # those of them that no longer report
 
 
 class ExperimentResult(Struct, rename="camel"):
@@ -65,6 +71,12 @@ class SessionResult(Struct, rename="camel"):
 class Scope(Struct):
     kind: Literal["replica", "fleet"]
     problem: str | None = None  # why a fleet that was asked for is not shown
+
+
+class FleetScope(Scope, rename="camel", kw_only=True):
+    as_of: datetime  # the newest scrape of any replica
+    stale: bool
+    missing: list[str]  # the replicas that the figures are known to lack
 
 
 class Results(Struct, rename="camel"):

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from exporter.report.comparisons import AnalysedArm, ComparisonResult
-from exporter.report.document import ExperimentResult, VariantResult
-from exporter.report.numbers import amount
+from exporter.report.document import ExperimentResult, FleetResult, VariantResult
+from exporter.report.numbers import amount, moment_text
+
+_SILENT_NAMED = 3
 
 
 class Heading(NamedTuple):
@@ -64,10 +66,17 @@ def _scope(experiment: ExperimentResult) -> str:
     scope += f" since {analysis.since}" if analysis.since else ""
     scope += f" until {analysis.until}" if analysis.until else ""
     scope += f". Skipped: {experiment.skipped:,}."
-    scope += f" Replicas: {experiment.fleet.replicas:,}." if experiment.fleet else ""
+    scope += _replicas(experiment.fleet) if experiment.fleet else ""
     if analysis.since or analysis.until:
         scope += " Shares are of the sessions analysed, and totals of all."
     return f"{scope} Chance of any false verdict: at most {analysis.alpha * 100:g}%."
+
+
+def _replicas(fleet: FleetResult) -> str:
+    named = [f"{r.name} ({moment_text(r.as_of)})" for r in fleet.silent[:_SILENT_NAMED]]
+    named += [f"{more:,} more"] if (more := len(fleet.silent) - len(named)) else []
+    silent = f" Counted as they last reported: {', '.join(named)}." if named else ""
+    return f" Replicas: {fleet.replicas:,}.{silent}"
 
 
 def _comparisons(

@@ -1,5 +1,6 @@
 """Numbers as people read them."""
 
+from datetime import datetime
 from math import floor, log10
 
 from exporter.core.counters import NANO
@@ -29,6 +30,10 @@ def amount(value: float | None, unit: Unit, *, is_change: bool = False) -> str:
 
 def lift_text(lift: float | None) -> str:
     return NOTHING if lift is None else f"{lift:+,.1%}"
+
+
+def moment_text(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M %Z}"
 
 
 def cost_text(counts: Counts) -> str:

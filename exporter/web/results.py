@@ -8,6 +8,7 @@ from exporter.core.problems import Dropped, Failed
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
 from exporter.fleet.cache import FleetCache
+from exporter.fleet.results import Fleet
 from exporter.ledger.database import Damaged, Unavailable
 from exporter.ledger.listing import Selection, newest_sessions
 from exporter.outputs.published import Published
@@ -45,9 +46,10 @@ class ResultsRoute:
     def _results(self, caller: Principal | None, snapshot: Snapshot) -> dict[str, object]:
         config = self._context.config()
         declared, url = config.declared.experiments, config.settings.prometheus
-        fleet = self._fleet.results(url, config) if url else None
-        if isinstance(fleet, list):
-            experiments, scope = fleet, Scope("fleet")
+        fleet = self._fleet.results(url, config, snapshot.ledger) if url else None
+        scope: Scope
+        if isinstance(fleet, Fleet):
+            experiments, scope = fleet
         else:
             # The cause names an inside address, and may quote what answered there.
             problem = fleet if caller or fleet is None else _NO_FLEET

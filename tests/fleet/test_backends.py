@@ -95,8 +95,9 @@ def test_otlp_stored_as_it_is_tells_namespaces_apart(past, monkeypatch):
 @pytest.mark.parametrize("honor_labels", [False, True])
 def test_a_pods_labels_are_not_taken_for_ours(past, honor_labels):
     names = "name", "experiment", "agent", "ledger", "sidecar", "metrics", "since", "label", "term"
-    target = dict.fromkeys(names, "pod")
+    target = dict.fromkeys((*names, "variant", "family"), "pod")
+    like_ours = {"experiment": "exp", "variant": "b", "name": "score"}
     past.run(0, target=target, honor_labels=honor_labels)
-    past.run(1, target=target | {"experiment": "exp", "name": "score"}, honor_labels=honor_labels)
+    past.run(1, target=target | like_ours, honor_labels=honor_labels)
     past.run(2)
     assert_same(past.report(), past.expected())

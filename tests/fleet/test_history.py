@@ -1,6 +1,7 @@
 """Weeks in the life of a fleet, as a real Prometheus holds them."""
 
 from datetime import UTC, datetime
+from unittest.mock import ANY
 
 import pytest
 
@@ -25,7 +26,7 @@ def test_a_replica_gone_for_weeks_counts_and_a_rebuilt_one_counts_once(past):
     found = experiments("--prometheus", url)
     assert_same(found, expected)
     assert_same(experiments("--prometheus", url, "--config", past.whole.config), expected)
-    assert found[0]["fleet"] == {"replicas": 3, "notes": []}
+    assert found[0]["fleet"] == {"replicas": 3, "notes": [], "silent": [ANY]}
 
 
 def test_what_retention_may_have_lost_is_noted(past):
@@ -96,7 +97,10 @@ def test_labels_pick_a_fleet_and_a_replica_with_series_missing_is_noted(past):
     found = experiments("--prometheus", url)[0]["fleet"]
     assert (found["replicas"], "series are missing" in found["notes"][0]) == (2, True)
     picked = experiments("--prometheus", f"{url}#job=agent")[0]
-    assert (picked["fleet"], analysed(picked)) == ({"replicas": 1, "notes": []}, SESSIONS / 3)
+    assert (picked["fleet"], analysed(picked)) == (
+        {"replicas": 1, "notes": [], "silent": []},
+        SESSIONS / 3,
+    )
     with pytest.raises(UserError, match="series are missing"):
         replicas.Replicas(f"{url}#job=old").reports(30)
 

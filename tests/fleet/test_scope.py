@@ -5,7 +5,8 @@ from msgspec import structs
 
 from exporter.errors import UserError
 from exporter.fleet import cache
-from exporter.report.document import experiment_results
+from exporter.fleet.results import Fleet
+from exporter.report.document import Scope, experiment_results
 
 
 class Served:
@@ -19,11 +20,11 @@ class Served:
         self.asked = 0
         self.answer = lambda: None
 
-    def fleet_results(self, reports, declared):
+    def fleet_results(self, reports, declared, now, asker):
         self.asked += 1
         self.answer()
         (own,) = experiment_results(self._rig.snapshot, declared.experiments)
-        return [structs.replace(own, skipped=self.asked)]
+        return Fleet([structs.replace(own, skipped=self.asked)], Scope("fleet"))
 
     def get(self, token=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}

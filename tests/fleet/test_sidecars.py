@@ -2,6 +2,7 @@
 
 import json
 import time
+from unittest.mock import ANY
 
 from tests.fleet.fleets import Fleet, assert_same, experiments
 from tests.support.process import Served, free_port
@@ -37,8 +38,14 @@ def test_a_fleet_equals_one_report_after_one_replica_stops_and_one_moves(
     fleet.write(1000, 1, day=91)
     found, expected = scraped(start(1, ports[3]), steady), fleet.expected()
     assert_same(found, expected)
-    assert found[0]["fleet"] == {"replicas": 3, "notes": []}
+    assert found[0]["fleet"] == {"replicas": 3, "notes": [], "silent": []}
 
     answer = json.loads(steady.get("/v1/abs")[1])
-    assert answer["scope"] == {"kind": "fleet", "problem": None}
+    assert answer["scope"] == {
+        "kind": "fleet",
+        "problem": None,
+        "asOf": ANY,
+        "stale": False,
+        "missing": [],
+    }
     assert_same(answer["experiments"][0]["analysis"], expected[0]["analysis"])

@@ -7,7 +7,7 @@ import { failuresSection } from "./failures.js";
 import { headlines } from "./headline.js";
 import { mark } from "./marks.js";
 import { armsOf, idOf, titleOf } from "./model.js";
-import { advice, count, counted, dotted, name } from "./text.js";
+import { advice, count, counted, dotted, moment, name } from "./text.js";
 
 export function experimentCard(experiment, state) {
   const { analysis, fleet } = experiment;
@@ -22,6 +22,7 @@ export function experimentCard(experiment, state) {
       h("p.sentence", analysis.conclusion),
       withheld(analysis.comparisons),
       fleet?.notes.map((text) => h("p.note", mark("warning"), h("span", text))),
+      fleet?.silent.length > 0 && silent(fleet.silent),
     ),
     arms.length > 0 && [
       armsSection(arms, analysis.sampleRatio),
@@ -39,6 +40,17 @@ function extent({ analysis, skipped, fleet }) {
     analysis.until && `until ${analysis.until}`,
     skipped && `${count(skipped)} skipped`,
     fleet && counted(fleet.replicas, "replica"),
+  );
+}
+
+/** No warning, since a replica that was scaled away is silent too. */
+function silent(replicas) {
+  const each = ({ name: id, asOf }) => h("li", name(id), `, ${moment(new Date(asOf))}`);
+  return h(
+    "details.quiet",
+    { key: "silent" },
+    h("summary", `${counted(replicas.length, "replica")} counted as last reported`),
+    h("ul", replicas.map(each)),
   );
 }
 

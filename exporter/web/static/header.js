@@ -13,8 +13,13 @@ const SCOPES = {
   fleet: ["Whole fleet", "Every replica that Prometheus has scraped."],
 };
 
+function scopeWords({ kind, missing } = {}) {
+  if (missing?.length) return ["Part of the fleet", `Missing: ${missing.join(", ")}`];
+  return SCOPES[kind] ?? [];
+}
+
 export function header(state) {
-  const [scope, title] = SCOPES[state.results?.scope.kind] ?? [];
+  const [scope, title] = scopeWords(state.results?.scope);
   const [pulse, words] = freshness(state);
   return h(
     "header.bar",
@@ -26,12 +31,13 @@ export function header(state) {
   );
 }
 
-function freshness({ receivedAt, problem, isStale, isPaused }) {
+function freshness({ receivedAt, problem, isStale, isPaused, results }) {
   if (!receivedAt) return problem ? ["stale", "No answer"] : ["paused", "Waiting"];
-  if (isStale) return ["stale", `Stale since ${moment(receivedAt)}`];
-  return isPaused
-    ? ["paused", `Paused at ${moment(receivedAt)}`]
-    : ["live", `Live · ${moment(receivedAt)}`];
+  // A fleet's figures are as old as its newest scrape.
+  const { asOf, stale } = results?.scope ?? {};
+  const when = moment(asOf ? new Date(asOf) : receivedAt);
+  if (isStale || stale) return ["stale", `Stale since ${when}`];
+  return isPaused ? ["paused", `Paused at ${when}`] : ["live", `Live · ${when}`];
 }
 
 function tokenMenu() {
