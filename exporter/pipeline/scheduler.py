@@ -118,11 +118,12 @@ class Scheduler:
                 self._sweep.announce(key, now)
                 self._polled[key] = None
             keys += came_or_went
-        if self._is_time_to_poll(now):
-            keys += self._sweep.changed(self._polled, now)
+        is_tick = self._is_time_to_poll(now)
         if self._is_time_to_sweep(now):
             keys += self._find(everything=False)
             self._choose_what_to_poll(now)
+        elif is_tick:
+            keys += self._sweep.changed(self._polled, now)
         if self._is_time_to_retry(now):
             # The sweep forgets a session with its folder, so only a reading shows that it is gone.
             keys += [key for key in self._tailer.unreadable() if key not in self._sweep]

@@ -1,7 +1,7 @@
 """Reads sessions and commits what they hold. The scheduler says which, and how much."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import closing, nullcontext
+from contextlib import closing
 
 from exporter.core.facts import SessionKey
 from exporter.core.problems import Problems
@@ -122,8 +122,11 @@ class Tailer:
     def _live_jobs(self, keys: Iterable[SessionKey]) -> Generator[Job, None, None]:
         for key in keys:
             session = self._books.session(key)
+            if not session.can_enroll and key.source in self._sources:
+                yield key, session, []
+                continue
             # Held while the log is read, so an enrollment comes wholly before or after the reading.
-            with self._journal.lock if session.can_enroll else nullcontext():
+            with self._journal.lock:
                 yield from self._jobs([(key, session)])
 
     def _jobs(self, sessions: Iterable[tuple[SessionKey, Session]]) -> Iterator[Job]:

@@ -8,21 +8,31 @@ import time
 from exporter.sources.source import UNSURE
 
 READ_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+# Linux's O_PATH is cheaper, and does not wake the watcher of the folder above.
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 _COARSEST_CLOCK = 1.0
 
 
 def open_folder(root: str, *names: str) -> int:
-    """Opens a folder under `root` without following any link on the way down."""
+    """Opens a folder under `root` for use as a `dir_fd`, following no link on the way down."""
     # O_NOFOLLOW applies only to a path's last part, so the root itself may be a link.
-    descriptor = os.open(f"{root}/{names[0] if names else '.'}", _FOLDER | os.O_NOFOLLOW)
+    descriptor = os.open(f"{root}/{names[0] if names else '.'}", _FOLDER)
     for name in names[1:]:
         parent = descriptor
         try:
-            descriptor = os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=parent)
+            descriptor = os.open(name, _FOLDER, dir_fd=parent)
         finally:
             os.close(parent)
     return descriptor
+
+
+def check_folder(root: str, *names: str) -> None:
+    """Raises `OSError` unless the folder can be reached without links, and listed."""
+    folder = open_folder(root, *names)
+    try:
+        os.close(os.open(".", os.O_RDONLY, dir_fd=folder))
+    finally:
+        os.close(folder)
 
 
 def open_file(folder: int, name: str) -> tuple[int, os.stat_result]:

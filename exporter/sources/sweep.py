@@ -173,7 +173,7 @@ class Sweep:
 
     def _note_change(self, key: SessionKey, modified: float, now: float) -> None:
         if modified > now - RECENT_SECONDS:
-            self._recent[key] = min(modified, now)
+            self._recent[key] = modified if modified < now else now
             if len(self._recent) > 4 * MAX_RECENT:
                 self.recent(now)  # drops the oldest
 

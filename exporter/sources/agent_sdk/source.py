@@ -38,7 +38,7 @@ class AgentSdk:
         for slug in slugs:
             path = os.path.join(self.root, slug, "sessions")
             try:
-                os.close(files.open_folder(self.root, *filter(None, (slug, "sessions"))))
+                files.check_folder(self.root, *filter(None, (slug, "sessions")))
             except OSError as error:
                 is_closed = isinstance(error, PermissionError) and slug != "lost+found"
                 if is_closed or os.path.isdir(path):

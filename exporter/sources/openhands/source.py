@@ -28,7 +28,7 @@ class OpenHands:
         self._clock = clock
 
     def agent_folders(self, problems: Problems) -> dict[str, str]:
-        os.close(files.open_folder(self.root))
+        files.check_folder(self.root)
         return {"": self.root}
 
     def folder_name(self, session_id: str) -> str:
