@@ -5,7 +5,10 @@ from datetime import date
 
 from msgspec import Struct
 
+from exporter.analysis.outcomes import OutcomeSums
 from exporter.analysis.periods import Period, day_of
+from exporter.core.metrics import Direction
+from exporter.core.outcomes import OutcomeOptions
 from exporter.core.sums import NO_SUMS, Sums
 
 _USUAL_CONTROLS = ("control", "baseline", "stable")
@@ -19,6 +22,8 @@ class Design(Struct, frozen=True, kw_only=True):
     metrics: list[str] | None = None
     since: date | None = None
     until: date | None = None
+    better: Mapping[str, Direction] = {}  # for the derive rules that say which way is good
+    outcomes: Mapping[str, OutcomeOptions] = {}  # the declared ones
 
     @property
     def days(self) -> range:
@@ -41,6 +46,7 @@ class ArmSums(Struct, frozen=True):
     sessions: int = 0
     ratios: Mapping[str, Sums] = {}  # by name. Some may cover fewer sessions than the arm has
     assigned: Mapping[Period, int] = {}
+    outcomes: Mapping[str, OutcomeSums] = {}  # what the outcomes' ratios were made from
 
     def sums(self, ratio: str) -> Sums:
         return self.ratios.get(ratio, NO_SUMS)

@@ -1,14 +1,19 @@
 """One experiment's totals and sums: what both a snapshot and a fleet are turned into."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
 from exporter.analysis.evidence import ArmSums, Design
+from exporter.analysis.outcomes import OutcomeSums, outcome_ratios, outcome_sums
 from exporter.analysis.periods import Period
-from exporter.core.bridge import Arm, ArmKey
+from exporter.core.bridge import DAY, Arm, ArmKey
 from exporter.core.counts import Counts
-from exporter.core.rules import custom_totals
+from exporter.core.metrics import Metric, metrics_with
+from exporter.core.outcomes import OutcomeOptions, outcome_ratio
+from exporter.core.plan import Plan
+from exporter.core.rules import Rule, custom_totals
 from exporter.core.snapshot import MAX_DAYS, Snapshot
 from exporter.core.sums import NO_SUMS, SESSIONS, Ratio, SumsByRatio, add_sums
 
@@ -17,6 +22,7 @@ class Totals(Struct, frozen=True):
     counts: Counts = {}
     custom: dict[str, float] = {}
     label: str | None = None
+    outcomes: Mapping[str, tuple[int, int]] = {}  # sessions with a value, and its sum in billionths
 
 
 class Summary(Struct, frozen=True):
@@ -28,32 +34,57 @@ class Summary(Struct, frozen=True):
     totals: Mapping[str, Totals]  # of all sessions
     sums: Mapping[str, ArmSums]  # of those from `since` to `until`
 
+    @property
+    def outcomes(self) -> dict[str, OutcomeOptions]:
+        """Those that are declared, or that a session has."""
+        seen = (name for arm in self.sums.values() for name in arm.outcomes)
+        return {**dict.fromkeys(seen, OutcomeOptions()), **self.design.outcomes}
 
-def summaries(snapshot: Snapshot, designs: Mapping[str, Design]) -> Iterator[Summary]:
+    @property
+    def metrics(self) -> list[Metric]:
+        outcomes, arms = self.outcomes, self.sums.values()
+        shares = [
+            n for n in outcomes if all(a.outcomes.get(n, OutcomeSums()).is_share for a in arms)
+        ]
+        return metrics_with(self.rules, self.design.better, outcomes, shares)
+
+
+def summaries(snapshot: Snapshot, designs: Mapping[str, Design], now: float) -> Iterator[Summary]:
+    """`now` decides which sessions have waited long enough for their outcomes."""
     plan = snapshot.plan
     for (agent, name), found in snapshot.experiments().items():
         design, rules = designs.get(name, Design()), plan.complete_rules_of(name)
         shown = (None, *(rule.id for rule in rules))
         ratios = [ratio for ratio in plan.ratios_of(name) if ratio.rule in shown]
         arms = {key: arm for key, arm in found.items() if key is not None}
-        labels, oldest = plan.declared.get(name, {}), _oldest_day(arms.values())
+        labels = plan.declared.get(name, {})
         yield Summary(
             agent,
             name,
             design,
-            rules={
-                rule.name: tuple(
-                    dict.fromkeys((rule.fingerprint, *plan.revision_of[rule.id].fingerprints))
-                )
-                for rule in rules
-            },
+            rules={rule.name: _fingerprints(rule, plan) for rule in rules},
             skipped=found[None].folded.get("sessions", 0),
             totals={
-                key: Totals(arm.folded, custom_totals(rules, arm.folded), labels.get(key))
+                key: Totals(
+                    arm.folded,
+                    custom_totals(rules, arm.folded),
+                    labels.get(key),
+                    _outcome_totals(arm),
+                )
                 for key, arm in arms.items()
             },
-            sums={key: _sums(arm, design, ratios, oldest) for key, arm in arms.items()},
+            sums=_sums(arms, design, ratios, int(now // DAY)),
         )
+
+
+def _fingerprints(rule: Rule, plan: Plan) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((rule.fingerprint, *plan.revision_of[rule.id].fingerprints)))
+
+
+def _outcome_totals(arm: Arm) -> dict[str, tuple[int, int]]:
+    total = _total((arm.key, "all"), arm.days) if arm.outcomes else {}
+    found = {name: total.get(outcome_ratio(name).key, NO_SUMS) for name in arm.outcomes}
+    return {name: (sums.n, sums.m) for name, sums in found.items() if sums.n}
 
 
 def _oldest_day(arms: Iterable[Arm]) -> int:
@@ -61,21 +92,40 @@ def _oldest_day(arms: Iterable[Arm]) -> int:
     return max((min(arm.days) for arm in arms if len(arm.days) >= MAX_DAYS), default=0)
 
 
-def _sums(arm: Arm, design: Design, ratios: list[Ratio], oldest: int) -> ArmSums:
-    window, days, assigned = design.days, {}, dict[Period, int]()
-    for day, sums in arm.days.items():
-        if (moved := day if day > oldest else oldest) in window:
-            days[day] = sums
-            assigned[moved, 1] = assigned.get((moved, 1), 0) + sums[SESSIONS].n
-    total = _total(arm.key, days)
-    named = {ratio.name: total.get(ratio.key, NO_SUMS) for ratio in ratios}
-    return ArmSums(sum(assigned.values()), named, assigned)
+def _sums(
+    arms: Mapping[str, Arm], design: Design, ratios: list[Ratio], today: int
+) -> dict[str, ArmSums]:
+    oldest, window = _oldest_day(arms.values()), design.days
+    analysed = {}
+    for key, arm in arms.items():
+        days = {day: sums for day, sums in arm.days.items() if max(day, oldest) in window}
+        analysed[key] = days, _total((arm.key, "analysed"), days)
+    seen = (
+        name
+        for key, arm in arms.items()
+        for name in arm.outcomes
+        if analysed[key][1].get(outcome_ratio(name).key, NO_SUMS).n
+    )
+    declared = {**dict.fromkeys(seen, OutcomeOptions()), **design.outcomes}
+    by_outcome = {n: outcome_sums(n, options, analysed, today) for n, options in declared.items()}
+
+    def of(key: str, days: Mapping[int, SumsByRatio], total: SumsByRatio) -> ArmSums:
+        assigned = Counter[Period]()
+        for day, sums in days.items():
+            assigned[max(day, oldest), 1] += sums[SESSIONS].n
+        outcomes = {name: by_arm[key] for name, by_arm in by_outcome.items()}
+        named = {ratio.name: total.get(ratio.key, NO_SUMS) for ratio in ratios}
+        return ArmSums(
+            assigned.total(), named | outcome_ratios(outcomes, declared), assigned, outcomes
+        )
+
+    return {key: of(key, *sums) for key, sums in analysed.items()}
 
 
-_last_totals: dict[ArmKey, tuple[Mapping[int, SumsByRatio], SumsByRatio]] = {}
+_last_totals: dict[tuple[ArmKey, str], tuple[Mapping[int, SumsByRatio], SumsByRatio]] = {}
 
 
-def _total(key: ArmKey, days: Mapping[int, SumsByRatio]) -> SumsByRatio:
+def _total(key: tuple[ArmKey, str], days: Mapping[int, SumsByRatio]) -> SumsByRatio:
     """Corrects the arm's last total by the days that changed: all of them would slow a scrape."""
     former, total = _last_totals.get(key) or ({}, {})
     for sign, these, those in ((-1, former, days), (1, days, former)):

@@ -105,7 +105,7 @@ def _from_logs(config: "Config", with_sessions: bool) -> "Results":
     snapshot = fold_once(config, keep if with_sessions else None)
     declared = config.declared.experiments
     return Results(
-        revealed(experiment_results(snapshot, declared), declared),
+        revealed(experiment_results(snapshot, declared, time.time()), declared),
         Scope("replica"),
         [session_result(k, s, snapshot.plan) for _, k, s in sorted(newest, reverse=True)],
     )

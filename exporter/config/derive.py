@@ -10,6 +10,7 @@ from msgspec import Struct, json
 
 from exporter.config.paths import Where, condition, getter
 from exporter.config.validation import ConfigError, convert
+from exporter.core.metrics import Direction
 from exporter.core.rules import Event, Rule
 
 
@@ -19,6 +20,7 @@ class Derive(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     event: str | list[str] | None = None
     where: Where = {}
     value: Any = None  # a path, or in Python a function of the event
+    better: Direction | None = None
 
     def __post_init__(self) -> None:
         if not (self.value is None or isinstance(self.value, str) or callable(self.value)):

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, structs
 
 from exporter.analysis.evidence import Design
 from exporter.config.derive import Derive
+from exporter.config.outcomes import parse_outcome
 from exporter.config.splits import (
     Split,
     check_variant,
@@ -18,7 +19,8 @@ from exporter.config.splits import (
 from exporter.config.validation import ConfigError, convert, convert_each, suggestion
 from exporter.core.bridge import Sample
 from exporter.core.facts import MAX_NAME_LENGTH
-from exporter.core.metrics import CUSTOM_METRIC, Thresholds, metrics_with
+from exporter.core.metrics import CUSTOM_METRIC, OUTCOME_METRIC, Metric, Thresholds, metrics_with
+from exporter.core.outcomes import OutcomeOptions
 from exporter.core.rules import Event
 from exporter.text import is_text
 
@@ -62,6 +64,7 @@ class Experiment(Options, frozen=True, kw_only=True):
     variants: dict[str, Variant]
     split: Split | None = None
     derive: dict[str, Derive] = {}
+    outcomes: dict[str, OutcomeOptions] = {}
     on_sample: Callable[[Sample], object] | None = None
 
     def __post_init__(self) -> None:
@@ -74,7 +77,7 @@ class Experiment(Options, frozen=True, kw_only=True):
             check_name(key, "variants", key)
         for key in self.derive:
             check_name(key, "derive", key)
-        _check_metrics(self.metrics, self.derive)
+        _check_metrics(self.metrics, metrics_with(self.derive, outcomes=self.outcomes))
         if self.control is not None:
             check_variant(self.control, self.variants, "control")
         if self.split:
@@ -95,6 +98,8 @@ class Experiment(Options, frozen=True, kw_only=True):
             metrics=self.metrics,
             since=self.since,
             until=self.until,
+            better={name: rule.better for name, rule in self.derive.items() if rule.better},
+            outcomes=self.outcomes,
         )
 
     @property
@@ -102,11 +107,12 @@ class Experiment(Options, frozen=True, kw_only=True):
         return Thresholds(self.hung_turn_seconds)
 
 
-def _check_metrics(names: Iterable[str] | None, rules: Iterable[str]) -> None:
-    known = [metric.key for metric in metrics_with(rules)]
+def _check_metrics(names: Iterable[str] | None, metrics: Iterable[Metric]) -> None:
+    known = [metric.key for metric in metrics]
     for name in names or ():
         if name not in known:
-            meant = CUSTOM_METRIC + name if CUSTOM_METRIC + name in known else name
+            prefixed = (prefix + name for prefix in (CUSTOM_METRIC, OUTCOME_METRIC))
+            meant = next((key for key in prefixed if key in known), name)
             advice = suggestion(meant, known) or f"; choose from {', '.join(known)}"
             raise ConfigError(f"{name!r} is not a compared metric{advice}", "metrics")
 
@@ -130,10 +136,12 @@ def parse_experiment(definition: object) -> Experiment:
             raise ConfigError(f"unknown setting{suggestion(key, known)}", key)
     variants = convert_each(fields.pop("variants", None), _parse_variant, "variants")
     derive = convert_each(fields.pop("derive", None), Derive.parse, "derive")
+    outcomes = convert_each(fields.pop("outcomes", None), parse_outcome, "outcomes")
     split, on_sample = fields.pop("split", None), fields.pop("on_sample", None)
     return Experiment(
         variants=variants,
         derive=derive,
+        outcomes=outcomes,
         split=None if split is None else parse_split(split),
         on_sample=on_sample,
         **structs.asdict(convert(fields, Options)),

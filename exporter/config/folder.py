@@ -85,6 +85,7 @@ def load_experiments(files: Files) -> Declared:
         },
         retired=frozenset(name for name, experiment in experiments.items() if experiment.retired),
         thresholds={name: experiment.thresholds for name, experiment in experiments.items()},
+        outcomes={name: tuple(experiment.outcomes) for name, experiment in experiments.items()},
         rules=tuple(
             derive.rule(name, metric, files[paths[name]])
             for name, experiment in experiments.items()

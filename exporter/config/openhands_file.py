@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, structs
 
 from exporter.config.derive import Derive
 from exporter.config.experiment import Experiment, Options, Plugin, Variant, check_name
+from exporter.config.outcomes import parse_outcome
 from exporter.config.splits import split_by_session_hash
 from exporter.config.validation import ConfigError, convert, convert_each, suggestion
 from exporter.errors import UserError
@@ -28,6 +29,7 @@ class _Request(Struct):
     plugins: Any = None
     model: _Profile | None = None  # for the variants that name none
     derive: Any = None
+    outcomes: Any = None
 
 
 _KEYS = _OUR_KEYS | set(_Request.__struct_fields__)
@@ -92,6 +94,7 @@ def _experiment(document: Any) -> Experiment:
         variants=variants,
         split=split_by_session_hash(weights),
         derive=convert_each(request.derive, Derive.parse, "derive"),
+        outcomes=convert_each(request.outcomes, parse_outcome, "outcomes"),
         **structs.asdict(convert(options | {"name": name}, Options)),
     )
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 from exporter.core.counters import Metrics, present
 from exporter.core.counts import Counts, accumulate, add, subtract
 from exporter.core.facts import SessionKey, TurnEnded
+from exporter.core.outcomes import outcome_counts, sums_of_outcomes
 from exporter.core.plan import Plan
 from exporter.core.rules import custom_totals, sessions_key
 from exporter.core.session import Membership, Session
@@ -33,6 +34,7 @@ class Arm(Struct, frozen=True):
     settled: Counts = {}  # without them: what the counters show
     history: Counts = {}  # the part of `settled` that was replayed
     days: dict[int, SumsByRatio] = {}  # by the day of assignment (since 1970, UTC)
+    outcomes: tuple[str, ...] = ()  # the names that `days` has sums for
 
 
 class Sample(Struct, frozen=True, rename="camel"):
@@ -50,8 +52,8 @@ class Sample(Struct, frozen=True, rename="camel"):
     at: datetime
 
 
-# Sessions are summed in groups that have the same day, sign, unknown counts and rules.
-_Group = tuple[int, int, tuple[str, ...], tuple[int, ...]]
+# Sessions are summed in groups that have the same day, sign, unknown counts, rules and outcomes.
+_Group = tuple[int, int, tuple[str, ...], tuple[int, ...], tuple[str, ...]]
 
 
 class _Change:
@@ -80,7 +82,8 @@ class Bridge:
         return [self._delta(key, change) for key, change in self._changes.items()]
 
     def _contribute(self, agent: str, session: Session, sign: int, live: bool) -> None:
-        rules = tuple(session.rules)
+        rules, outcomes = tuple(session.rules), session.outcomes
+        kind = session.unknown, rules, tuple(outcomes)
         for experiment, membership in session.arms.items():
             if not membership.counted:
                 continue
@@ -88,7 +91,7 @@ class Bridge:
             change.started = min(change.started, membership.at)
             totals = change.live if live else change.history
             totals["sessions"] = totals.get("sessions", 0) + sign
-            group = change.groups[int(membership.at // DAY), sign, session.unknown, rules]
+            group = change.groups[int(membership.at // DAY), sign, *kind]
             if membership.variant is None:
                 group.append({})
                 continue
@@ -102,21 +105,26 @@ class Bridge:
                 thresholds = self._plan.thresholds_of(experiment)
                 hung = session.hung_turns(thresholds.hung_turn_seconds)
                 settled = {**settled, thresholds.hung_turns: hung}
-            group.append(settled)
+            group.append({**settled, **outcome_counts(outcomes)} if outcomes else settled)
 
     def _delta(self, key: ArmKey, change: _Change) -> Arm:
         ratios = [] if key.variant is None else self._plan.ratios_of(key.experiment)
         days: dict[int, SumsByRatio] = {}
-        for (day, sign, unknown, rules), sessions in change.groups.items():
-            known = (r for r in ratios if r.counts.isdisjoint(unknown) and r.rule in (None, *rules))
-            days[day] = add_sums(days.get(day, {}), sums_of(known, sessions), sign)
+        names: dict[str, None] = {}
+        for (day, sign, unknown, rules, outcomes), sessions in change.groups.items():
+            known = [r for r in ratios if r.counts.isdisjoint(unknown) and r.rule in (None, *rules)]
+            sums = sums_of(known, sessions)
+            if outcomes and ratios:
+                names |= dict.fromkeys(outcomes)
+                sums |= sums_of_outcomes(outcomes, sessions)
+            days[day] = add_sums(days.get(day, {}), sums, sign)
         # A session has counts for every experiment's rules, and an arm keeps only its own.
         live, history, running = (
             self._plan.kept(counts, key.experiment)
             for counts in (change.live, change.history, change.running)
         )
         settled = add(live, history)
-        return Arm(key, change.started, add(settled, running), settled, history, days)
+        return Arm(key, change.started, add(settled, running), settled, history, days, tuple(names))
 
 
 def samples(key: SessionKey, end: TurnEnded, session: Session, plan: Plan) -> Iterator[Sample]:

@@ -86,6 +86,14 @@ class Derived(Struct, gc=False):
     counts: Counts
 
 
+class Scored(Struct, gc=False):
+    """The session got an outcome. It replaces any earlier one of that name."""
+
+    name: str
+    value: int | None  # in billionths. None withdraws it
+    is_sent: bool = False  # it came from outside the log, and wins over what the log says
+
+
 class Checked(Struct, gc=False):
     """All that happened until this time has been said, so an open turn was still open then."""
 
@@ -102,5 +110,6 @@ Fact = (
     | TurnEnded
     | TurnRanOn
     | Derived
+    | Scored
     | Checked
 )

@@ -10,6 +10,7 @@ from exporter.core import facts
 from exporter.core.counters import TOOL_ERROR, TOOL_RESULT, cap_tools, duration_key, tool_key
 from exporter.core.counts import accumulate, add
 from exporter.core.facts import MAX_NAME_LENGTH, MAX_OPEN_TURNS, Fact
+from exporter.core.outcomes import MAX_OUTCOMES
 from exporter.core.plan import Plan
 from exporter.core.problems import Dropped
 from exporter.core.session import Membership, Session
@@ -114,6 +115,18 @@ class Folded:
     def _derived(self, fact: facts.Derived) -> None:
         accumulate(self._running, fact.counts)
 
+    def _scored(self, fact: facts.Scored) -> None:
+        session = self.session
+        known = session.sent_outcomes if fact.is_sent else session.logged_outcomes
+        # What is sent has been held to the limit before it was accepted.
+        is_full = not fact.is_sent and len(known) >= MAX_OUTCOMES and fact.name not in known
+        if is_full and not any(fact.name in names for names in self._plan.outcomes.values()):
+            self.refused.append(Dropped.too_many_outcomes)
+        elif fact.is_sent:
+            session.sent_outcomes = {**known, fact.name: fact.value}
+        else:
+            session.logged_outcomes = {**known, fact.name: fact.value}
+
     def _checked(self, fact: facts.Checked) -> None:
         session = self.session
         if not self._plan.has_newly_hung(session, fact.at):
@@ -161,5 +174,6 @@ _HANDLERS: dict[type[Fact], Callable[[Folded, Any], None]] = {
     facts.TurnEnded: Folded._turn_ended,
     facts.TurnRanOn: Folded._turn_ran_on,
     facts.Derived: Folded._derived,
+    facts.Scored: Folded._scored,
     facts.Checked: Folded._checked,
 }

@@ -3,24 +3,28 @@
 To add one, add a row to `METRICS`. Its sums are then built from the stored sessions.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from exporter.core.counters import NANO
 from exporter.core.counts import Counts
+from exporter.core.outcomes import OutcomeOptions
 from exporter.core.sums import Ratio, evaluate
 
 Unit = Literal["count", "tokens", "usd", "ms", "share"]
+Direction = Literal["higher", "lower"]
 CUSTOM_METRIC = "custom."
+OUTCOME_METRIC = "outcome."
+COST_PER_OUTCOME = "costUsdPer."
 
 
 class Metric(NamedTuple):
     key: str
     title: str
     unit: Unit
-    better: Literal["lower"] | None
+    better: Direction | None
     quantity: str  # a count's key, or a name in `FORMULAS`
     per: str | None = None  # None is per session
     scale: int = 1  # stored units in one shown unit
@@ -79,11 +83,29 @@ def built_in_ratios(thresholds: Thresholds) -> list[Ratio]:
     ]
 
 
-def metrics_with(rules: Iterable[str]) -> list[Metric]:
-    """The built-in metrics, and one for each of these derive rules."""
-    keys = {name: CUSTOM_METRIC + name for name in sorted(rules)}
-    custom = (Metric(k, f"{n} per session", "count", None, k, None, NANO) for n, k in keys.items())
-    return [*METRICS, *custom]
+def metrics_with(
+    rules: Iterable[str] = (),
+    better: Mapping[str, Direction] | None = None,
+    outcomes: Mapping[str, OutcomeOptions] | None = None,
+    shares: Container[str] = (),
+) -> list[Metric]:
+    """The built-in metrics, with those of these derive rules and outcomes.
+
+    `better` has the rules' directions, and `shares` the outcomes that are only ever 0 or 1.
+    """
+    metrics = list(METRICS)
+    for name in sorted(rules):
+        key, direction = CUSTOM_METRIC + name, (better or {}).get(name)
+        metrics.append(Metric(key, f"{name} per session", "count", direction, key, None, NANO))
+    for name, options in sorted((outcomes or {}).items()):
+        key, is_share = OUTCOME_METRIC + name, name in shares and options.missing in (None, 0, 1)
+        unit: Unit = "share" if is_share else "count"
+        metrics.append(Metric(key, name, unit, options.better, key, None, NANO))
+        if options.missing == 0:
+            key = COST_PER_OUTCOME + name
+            direction = "lower" if options.better == "higher" else None
+            metrics.append(Metric(key, f"Cost per {name}", "usd", direction, key))
+    return metrics
 
 
 def error_turns(counts: Counts) -> int:

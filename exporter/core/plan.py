@@ -20,6 +20,7 @@ class Plan(Struct, frozen=True, dict=True):
     retired: frozenset[str] = frozenset()
     rules: tuple[Rule, ...] = ()
     thresholds: Mapping[str, Thresholds] = {}
+    outcomes: Mapping[str, tuple[str, ...]] = {}  # the names that each experiment declares
     revisions: Revisions = Revisions()
 
     def following(self, former: Revisions) -> "Plan":

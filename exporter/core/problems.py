@@ -20,6 +20,7 @@ class Dropped(Enum):
     long_name = "ignored an assignment with a name over 200 characters"
     too_many_arms = "left a session out of a new arm; raise max_arms or retire an experiment"
     too_many_experiments = "ignored an assignment, as the session is in 100 experiments"
+    too_many_outcomes = "ignored an outcome, as 20 other names have values; declare it to make room"
     too_many_open_turns = "stopped timing a turn, as the session has 1,000 open"
     too_many_agents = "skipped an agent's folder, as the root holds 100"
     unreadable = "cannot read this, and will try again"

@@ -36,6 +36,8 @@ class Session(Struct, omit_defaults=True, gc=False):
     turn_starts: tuple[float, ...] = ()  # of its open turns, where they are known
     checked: float = 0  # those were still open at this time
     arms: dict[str, Membership] = {}
+    logged_outcomes: dict[str, int | None] = {}
+    sent_outcomes: dict[str, int | None] = {}
     rules: dict[int, bool] = {}  # the id of each rule it has counts for, and if they are complete
     unknown: tuple[str, ...] = ()  # counts that were not kept when its first turns were read
 
@@ -54,6 +56,12 @@ class Session(Struct, omit_defaults=True, gc=False):
     @property
     def open_turns(self) -> int:
         return self.settled.get("openTurns", 0) + self.running.get("openTurns", 0)
+
+    @property
+    def outcomes(self) -> Counts:
+        """In billionths. One that was sent wins over the log's, so a replay gives the same."""
+        both = self.logged_outcomes | self.sent_outcomes
+        return {name: value for name, value in both.items() if value is not None}
 
     @property
     def complete_rules(self) -> set[int]:

@@ -10,12 +10,14 @@ from exporter.core.bridge import Arm, ArmKey, Bridge
 from exporter.core.counters import cap_tools
 from exporter.core.counts import add
 from exporter.core.facts import MAX_AGENTS
+from exporter.core.outcomes import MAX_OUTCOMES, outcome_of, outcome_ratio
 from exporter.core.plan import Plan
 from exporter.core.session import Session
 from exporter.core.sums import NO_SUMS, SESSIONS, SumsByRatio, add_sums
 
 MAX_DAYS = 400
 _SUMMED_AT_ONCE = 5000
+_TOTALS = ("folded", "settled", "history")
 
 
 class Snapshot(Struct, frozen=True):
@@ -67,7 +69,7 @@ class Snapshot(Struct, frozen=True):
             # Once a series has been published, its start time must not move.
             is_fixed = self.replayed and delta.key in arms
             started = arm.started if is_fixed else min(arm.started, delta.started)
-            arms[delta.key] = _sum(arm, delta, started)
+            arms[delta.key] = _sum(arm, _with_room(delta, arm, self.plan), started)
         return structs.replace(self, arms=arms)
 
     def under(self, plan: Plan, sessions: Iterable[tuple[str, Session]]) -> "Snapshot":
@@ -78,12 +80,10 @@ class Snapshot(Struct, frozen=True):
         """
         arms = {key: _without_unused(arm, plan) for key, arm in self.arms.items()}
         snapshot = structs.replace(self, plan=plan, arms=arms)
-        lacking = {key: keys for key, arm in arms.items() if (keys := _lacking(arm, plan))}
+        lacking = {key: names for key, arm in arms.items() if (names := _lacking(arm, plan))}
         if not lacking:
             return snapshot
-        # An empty sum marks a ratio as built, also where no session knows its counts.
-        built = {key: Arm(key, 0, days={min(arms[key].days): dict.fromkeys(keys, NO_SUMS)})
-                 for key, keys in lacking.items()}  # fmt: skip
+        built = {key: _empty_sums(arms[key], names) for key, names in lacking.items()}
         rows = iter(sessions)
         while page := list(islice(rows, _SUMMED_AT_ONCE)):
             bridge = Bridge(plan)
@@ -97,29 +97,58 @@ class Snapshot(Struct, frozen=True):
         return snapshot
 
 
-def _stored_ratios(arm: Arm) -> set[str]:
-    return set[str]().union(*arm.days.values())
+def _subject(key: str) -> str:
+    """What stored sums are of: a ratio's key, or for all of an outcome's sums, its ratio's key."""
+    name = outcome_of(key)
+    return key if name is None else outcome_ratio(name).key
+
+
+def _stored(arm: Arm) -> set[str]:
+    return set(map(_subject, set[str]().union(*arm.days.values())))
 
 
 def _lacking(arm: Arm, plan: Plan) -> set[str]:
     """A rule's sums are left out, as they come from a recount of the logs."""
-    ratios = [] if arm.key.variant is None else plan.ratios_of(arm.key.experiment)
-    return {ratio.key for ratio in ratios if ratio.rule is None} - _stored_ratios(arm)
+    _, experiment, variant = arm.key
+    if variant is None:
+        return set()
+    ratios = [ratio for ratio in plan.ratios_of(experiment) if ratio.rule is None]
+    if len(arm.outcomes) >= MAX_OUTCOMES:  # it may have had no room for one that is now declared
+        ratios += map(outcome_ratio, plan.outcomes.get(experiment, ()))
+    return {ratio.key for ratio in ratios} - _stored(arm)
+
+
+def _empty_sums(arm: Arm, keys: set[str]) -> Arm:
+    """They mark these ratios as built, even if no session has the counts for them."""
+    outcomes = tuple(filter(None, map(outcome_of, keys)))
+    return Arm(arm.key, 0, days={min(arm.days): dict.fromkeys(keys, NO_SUMS)}, outcomes=outcomes)
 
 
 def _without_unused(arm: Arm, plan: Plan) -> Arm:
     experiment = arm.key.experiment
-    used = {SESSIONS, *(ratio.key for ratio in plan.ratios_of(experiment))}
-    if _stored_ratios(arm) <= used:
+    ratios = (*plan.ratios_of(experiment), *map(outcome_ratio, arm.outcomes))
+    if _stored(arm) <= (used := {SESSIONS, *(ratio.key for ratio in ratios)}):
         return arm
-    folded, settled, history = (
-        plan.kept(c, experiment) for c in (arm.folded, arm.settled, arm.history)
-    )
-    return Arm(arm.key, arm.started, folded, settled, history, _only(used, arm.days))
+    totals = {part: plan.kept(getattr(arm, part), experiment) for part in _TOTALS}
+    return structs.replace(arm, days=_only(used, arm.days), **totals)
 
 
-def _only(keys: set[str], days: Mapping[int, SumsByRatio]) -> dict[int, SumsByRatio]:
-    return {day: {key: sums[key] for key in keys & sums.keys()} for day, sums in days.items()}
+def _with_room(delta: Arm, arm: Arm, plan: Plan) -> Arm:
+    """`delta` without the outcomes that the arm has no room for. Declared ones always fit."""
+    declared = plan.outcomes.get(arm.key.experiment, ())
+    new = [name for name in delta.outcomes if name not in arm.outcomes and name not in declared]
+    if not (refused := new[max(MAX_OUTCOMES - len(arm.outcomes), 0) :]):
+        return delta
+    kept = _stored(delta) - {outcome_ratio(name).key for name in refused}
+    outcomes = tuple(name for name in delta.outcomes if name not in refused)
+    return structs.replace(delta, days=_only(kept, delta.days), outcomes=outcomes)
+
+
+def _only(subjects: set[str], days: Mapping[int, SumsByRatio]) -> dict[int, SumsByRatio]:
+    return {
+        day: {key: sums for key, sums in by_ratio.items() if _subject(key) in subjects}
+        for day, by_ratio in days.items()
+    }
 
 
 def _sum(arm: Arm, delta: Arm, started: float) -> Arm:
@@ -133,4 +162,5 @@ def _sum(arm: Arm, delta: Arm, started: float) -> Arm:
     settled = add(arm.settled, cap_tools(delta.settled, arm.settled))
     folded = add(arm.folded, cap_tools(delta.folded, arm.folded))
     history = add(arm.history, cap_tools(delta.history, settled))
-    return Arm(arm.key, started, folded, settled, history, days)
+    outcomes = tuple(dict.fromkeys((*arm.outcomes, *delta.outcomes)))
+    return Arm(arm.key, started, folded, settled, history, days, outcomes)

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from exporter.analysis.evidence import ArmSums, Design
+from exporter.analysis.outcomes import OutcomeSums, added, outcome_ratios
 from exporter.analysis.periods import Period, aligned, day_of
 from exporter.analysis.summary import Summary, Totals, summaries
 from exporter.config.folder import Declared
 from exporter.core.counters import COUNTERS
 from exporter.core.metrics import CUSTOM_METRIC, metrics_with
+from exporter.core.outcomes import OutcomeOptions
 from exporter.core.snapshot import Snapshot
 from exporter.core.sums import SumsByRatio, add_sums
 from exporter.fleet.coverage import Asker, Coverage
@@ -33,7 +35,7 @@ def fleet_results(
 ) -> Fleet:
     """An experiment that is not in `declared` is taken as the latest replica seen defines it."""
     plan, coverage = declared.plan.from_scratch(), Coverage(reports, now, asker)
-    ours = {summary.name: summary for summary in summaries(Snapshot(plan), declared.designs)}
+    ours = {summary.name: summary for summary in summaries(Snapshot(plan), declared.designs, now=0)}
     found: dict[tuple[str, str], dict[Replica, Summary]] = {("", name): {} for name in ours}
     latest = max(replica.seen for replica in reports.scrapes)
     for replica, scrape in reports.scrapes.items():
@@ -87,13 +89,19 @@ def _added(agent: str, model: Summary, parts: Sequence[Summary]) -> Summary:
     periods = {period for part in fitting for arm in part.sums.values() for period in arm.assigned}
     alike = {name: _with_rule(name, model, parts) for name in model.rules}
 
+    names = dict.fromkeys(name for part in (model, *fitting) for name in part.outcomes)
+
     def totals(key: str) -> Totals:
         def of(some: Iterable[Summary]) -> list[Totals]:
             return [part.totals[key] for part in some if key in part.totals]
 
         custom = {name: sum(t.custom.get(name, 0) for t in of(alike[name])) for name in alike}
         label = model.totals.get(key, Totals()).label
-        return Totals(_sum(t.counts for t in of(parts)), custom, label)
+        outcomes: dict[str, tuple[int, int]] = {}
+        for name, (sessions, total) in (item for t in of(parts) for item in t.outcomes.items()):
+            before = outcomes.get(name, (0, 0))
+            outcomes[name] = before[0] + sessions, before[1] + total
+        return Totals(_sum(t.counts for t in of(parts)), custom, label, outcomes)
 
     def sums(key: str) -> ArmSums:
         sessions, assigned = 0, Counter[Period]()
@@ -108,7 +116,11 @@ def _added(agent: str, model: Summary, parts: Sequence[Summary]) -> Summary:
             )
             sessions += arm.sessions
             assigned.update(aligned(arm.assigned, periods))
-        return ArmSums(sessions, ratios, assigned)
+        outcomes = {
+            name: _outcome(name, key, _with_outcome(name, model, fitting)) for name in names
+        }
+        ratios = {**ratios, **outcome_ratios(outcomes, design.outcomes)}
+        return ArmSums(sessions, ratios, assigned, outcomes)
 
     keys = dict.fromkeys((*model.sums, *sorted(k for part in parts for k in _variants_used(part))))
     return Summary(
@@ -129,6 +141,25 @@ def _with_rule(name: str, model: Summary, parts: Sequence[Summary]) -> list[Summ
         if model.rules[name][0] in part.rules.get(name, ()):
             same.update(part.rules[name])
     return [part for part in parts if not same.isdisjoint(part.rules.get(name, ()))]
+
+
+def _with_outcome(name: str, model: Summary, parts: Sequence[Summary]) -> list[Summary]:
+    """Those that count the same sessions for it as the model does."""
+
+    def counting(summary: Summary) -> tuple[bool, int]:
+        options = summary.design.outcomes.get(name, OutcomeOptions())
+        return options.missing is None, options.wait_days or 0
+
+    return [part for part in parts if counting(part) == counting(model)]
+
+
+def _outcome(name: str, variant: str, parts: Sequence[Summary]) -> OutcomeSums:
+    everywhere = (arm.outcomes.get(name) for part in parts for arm in part.sums.values())
+    last_value_day = max((sums.last_value_day for sums in everywhere if sums), default=0)
+    # A replica that has met no value for an undeclared outcome still has sessions without one.
+    arms = [part.sums[variant] for part in parts if variant in part.sums]
+    found = [arm.outcomes.get(name) or OutcomeSums(sessions=arm.sums("costUsd")) for arm in arms]
+    return added(found, last_value_day)
 
 
 def _sum(parts: Iterable[Mapping[Key, int]]) -> Counter[Key]:
@@ -165,6 +196,13 @@ def _misfits(model: Summary, parts: Sequence[Summary]) -> Iterator[str]:
             yield (
                 f"The totals leave out {PREFIX}{series.name} of {others} of {len(parts)} replicas. "
                 "Upgrade the running ones to the same release, and keep all their series."
+            )
+    for name in model.design.outcomes:
+        if others := len(parts) - len(_with_outcome(name, model, parts)):
+            yield (
+                f"The outcome {name} leaves out {others} of {len(parts)} replicas, which last "
+                "reported under another `missing` or `wait_days`. Give the running ones the same "
+                "config."
             )
     for name in model.rules:
         if others := len(parts) - len(_with_rule(name, model, parts)):

@@ -9,12 +9,12 @@ from msgspec import convert, json
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.periods import day_of
 from exporter.analysis.summary import Summary, Totals
-from exporter.core.counters import COUNTERS, TOOL_ERROR
+from exporter.core.counters import COUNTERS, NANO, TOOL_ERROR
 from exporter.core.metrics import CUSTOM_METRIC, Thresholds, built_in_ratios
 from exporter.core.sums import Sums
 from exporter.outputs.analysis_metrics import GAUGES
 from exporter.outputs.arm_metrics import PREFIX
-from exporter.outputs.terms import CUSTOM_TERMS, ratios_in
+from exporter.outputs.terms import CUSTOM_TERMS, outcome_in, ratios_in
 
 NAMES = (
     *GAUGES,
@@ -63,8 +63,8 @@ class _Values:
 def _summary(agent: str, name: str, values: _Values) -> Summary:
     variants = values.variants()
     options: dict[str, object] = {**values.all("analysis_info")[0][0]}
-    if "metrics" in options:
-        options["metrics"] = json.decode(str(options["metrics"]))
+    for option in options.keys() & {"metrics", "better", "outcomes"}:
+        options[option] = json.decode(str(options[option]))
     shares = {key: share for key in variants for _, share in values.all("variant_share", key)}
     rules = {
         labels["name"]: (labels["fingerprint"], *labels.get("same_as", "").split())
@@ -95,7 +95,13 @@ def _totals(values: _Values, variant: str) -> Totals:
     for name, negative in values.by("name", "custom_negative_total", variant).items():
         custom[name] -= negative
     label = values.all("variant_info", variant)[0][0]["label"]
-    return Totals(counts, custom, None if label == variant else label)
+    sums = values.by("name", "outcome_sum", variant)
+    outcomes = {
+        name: (round(sessions), round(sums[name] * NANO))
+        for name, sessions in values.by("name", "outcome_sessions", variant).items()
+        if sessions
+    }
+    return Totals(counts, custom, None if label == variant else label, outcomes)
 
 
 def _sums(values: _Values, variant: str, rules: list[str]) -> ArmSums:
@@ -114,4 +120,8 @@ def _sums(values: _Values, variant: str, rules: list[str]) -> ArmSums:
     }
     if sum(assigned.values()) != sessions or not terms:
         raise LookupError
-    return ArmSums(sessions, ratios, assigned)
+    of_outcomes: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for labels, value in values.all("analysis_outcome_moment", variant):
+        of_outcomes[labels["name"]][labels["term"]] = round(value)
+    outcomes = {name: outcome_in(found) for name, found in of_outcomes.items()}
+    return ArmSums(sessions, ratios, assigned, outcomes)

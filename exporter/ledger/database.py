@@ -100,6 +100,18 @@ def connect_to_read(path: Path, format: Format) -> sqlite3.Connection:
     return connection
 
 
+def read_as_current(path: Path, format: Format) -> sqlite3.Connection:
+    """A file in an earlier format is upgraded in memory, and stays as it is on disk."""
+    connection = connect_to_read(path, format)
+    if _version(connection) == format.version:
+        return connection
+    with closing(connection):
+        connection.backup(copy := sqlite3.connect(":memory:", check_same_thread=False))
+    for migrate in format.migrations[_version(copy) - 1 :]:
+        migrate(copy)
+    return copy
+
+
 def connect_to_write(path: Path, format: Format) -> sqlite3.Connection:
     if path.exists():
         connect_to_read(path, format).close()  # so that a newer format is refused untouched

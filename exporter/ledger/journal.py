@@ -1,5 +1,11 @@
-"""The journal: the facts that no log can give back. So it has a file apart from the ledger."""
+"""The journal: the facts that no log can give back. So it has a file apart from the ledger.
 
+A session's entries each have a slot, such as its enrollment or one outcome's name. A later entry
+replaces the one in its slot. An entry can tell whether a session has folded it, so nothing is
+counted twice, whichever of the two files is restored or lost.
+"""
+
+import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,32 +15,48 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from exporter.core.facts import Assigned, Fact, SessionKey, Started
+from exporter.core.facts import Assigned, Fact, Scored, SessionKey, Started
 from exporter.core.session import Session
 from exporter.ledger.database import (
     Damaged,
     Format,
     Unavailable,
-    connect_to_read,
     connect_to_write,
     guarded,
     pack,
+    read_as_current,
     unpack,
 )
 
 FILE = "enrollments.sqlite"
 _SCHEMA = """
-CREATE TABLE enrollments (
+CREATE TABLE entries (
     sequence INTEGER PRIMARY KEY AUTOINCREMENT,
-    source TEXT NOT NULL, agent TEXT NOT NULL, id TEXT NOT NULL,
-    at REAL NOT NULL, had_log INTEGER, enrollment BLOB NOT NULL,
-    UNIQUE (source, agent, id)
+    source TEXT NOT NULL, agent TEXT NOT NULL, id TEXT NOT NULL, slot TEXT NOT NULL,
+    at REAL NOT NULL, had_log INTEGER, entry BLOB NOT NULL,
+    UNIQUE (source, agent, id, slot)
 );
-CREATE INDEX enrollments_unchecked ON enrollments (at) WHERE had_log IS NULL;
+CREATE INDEX entries_unchecked ON entries (at) WHERE slot = 'enrollment' AND had_log IS NULL;
 """
-FORMAT = Format(_SCHEMA)
 _IS_KEY = "source = ? AND agent = ? AND id = ?"
 _PAGE = 256
+
+
+def _from_format_1(db: sqlite3.Connection) -> None:
+    """Format 1 held only enrollments."""
+    for statement in _SCHEMA.split(";"):
+        db.execute(statement)
+    db.execute(
+        """INSERT INTO entries
+        SELECT sequence, source, agent, id, 'enrollment', at, had_log, enrollment
+        FROM enrollments"""
+    )
+    db.execute("DELETE FROM sqlite_sequence WHERE name = 'entries'")
+    db.execute("UPDATE sqlite_sequence SET name = 'entries' WHERE name = 'enrollments'")
+    db.execute("DROP TABLE enrollments")
+
+
+FORMAT = Format(_SCHEMA, migrations=[_from_format_1])
 
 
 class Enrollment(Struct, frozen=True):
@@ -43,71 +65,102 @@ class Enrollment(Struct, frozen=True):
     at: float
     arms: dict[str, str | None]
 
-    def facts(self) -> list[Fact]:
+    @property
+    def slot(self) -> str:
+        return "enrollment"
+
+    def news_for(self, session: Session) -> list[Fact]:
+        if not session.can_enroll:
+            return []
         at = datetime.fromtimestamp(self.at, UTC)
         assigned = (Assigned(name, key, at, whole_log=True) for name, key in self.arms.items())
         return [Started(self.channel, self.principal), *assigned]
 
 
-_ENROLLMENT = json.Decoder(Enrollment)
+class SentOutcome(Struct, frozen=True):
+    name: str
+    value: int | None  # in billionths. None withdraws it
+    at: float
+
+    @property
+    def slot(self) -> str:
+        return f"outcome {self.name}"
+
+    def news_for(self, session: Session) -> list[Fact]:
+        is_folded = (self.name, self.value) in session.sent_outcomes.items()
+        return [] if is_folded else [Scored(self.name, self.value, is_sent=True)]
+
+
+Entry = Enrollment | SentOutcome
+# By the first word of the slot.
+_DECODERS: dict[str, json.Decoder[Any]] = {
+    "enrollment": json.Decoder(Enrollment),
+    "outcome": json.Decoder(SentOutcome),
+}
 
 
 class Journal:
-    """For any thread. Whoever holds `lock` knows that no enrollment is being added."""
+    """For any thread. Whoever holds `lock` knows that no entry is being added."""
 
     def __init__(self, folder: Path, *, read_only: bool = False) -> None:
         self.lock = threading.RLock()
         self._path = path = folder / FILE
         with self._using():
-            self._db = (
-                connect_to_read(path, FORMAT) if read_only else connect_to_write(path, FORMAT)
-            )
-        self.last: int = self._query("SELECT max(sequence) FROM enrollments")[0][0] or 0
+            self._db = (read_as_current if read_only else connect_to_write)(path, FORMAT)
+        self.last: int = self._query("SELECT max(sequence) FROM entries")[0][0] or 0
 
     def close(self) -> None:
         with self.lock:
             self._db.close()
 
-    def add(self, key: SessionKey, enrollment: Enrollment) -> None:
-        """It is on disk when this returns."""
-        statement = "INSERT INTO enrollments VALUES (NULL, ?, ?, ?, ?, NULL, ?)"
+    def add(self, entries: Iterable[tuple[SessionKey, Entry]]) -> None:
+        """They are all on disk when this returns."""
+        rows = ((*key, entry.slot, entry.at, pack(entry)) for key, entry in entries)
         with self._using():
             with self._db:
-                added = self._db.execute(statement, (*key, enrollment.at, pack(enrollment)))
-            self.last = added.lastrowid or self.last
+                self._db.executemany(
+                    "REPLACE INTO entries VALUES (NULL, ?, ?, ?, ?, ?, NULL, ?)", rows
+                )
+            self.last = self._query("SELECT max(sequence) FROM entries")[0][0] or self.last
 
     def facts_for(self, key: SessionKey, session: Session) -> list[Fact]:
-        """The facts of the session's enrollment, if it has one that it has yet to fold."""
-        if not (self.last and session.can_enroll):
+        """The facts of the session's entries that it has yet to fold."""
+        if not self.last:
             return []
         with self._using():
-            rows = self._query(f"SELECT enrollment FROM enrollments WHERE {_IS_KEY}", key)
-            return unpack(rows[0][0], _ENROLLMENT).facts() if rows else []
+            rows = self._query(
+                f"SELECT slot, entry FROM entries WHERE {_IS_KEY} ORDER BY slot", key
+            )
+            entries: list[Entry] = [unpack(text, _DECODERS[slot.split()[0]]) for slot, text in rows]
+        return [fact for entry in entries for fact in entry.news_for(session)]
 
     def after(self, sequence: int) -> dict[int, SessionKey]:
         """The next page of sequence numbers and sessions."""
-        query = """SELECT sequence, source, agent, id FROM enrollments
+        query = """SELECT sequence, source, agent, id FROM entries
             WHERE sequence > ? ORDER BY sequence LIMIT ?"""
         return {row[0]: SessionKey(*row[1:]) for row in self._query(query, (sequence, _PAGE))}
 
     def without_log(self) -> list[SessionKey]:
-        """Those that a new fold must count though they have no log. A deleted one is forgotten."""
-        return self._keys("had_log IS NOT 1")
+        """The enrolled sessions that a new fold must count, though they have no log.
+
+        One whose log came and was deleted is not among them.
+        """
+        return self._enrolled("had_log IS NOT 1")
 
     def unchecked(self, enrolled_before: float) -> list[SessionKey]:
-        return self._keys("had_log IS NULL AND at < ? LIMIT 2000", (enrolled_before,))
+        return self._enrolled("had_log IS NULL AND at < ? LIMIT 2000", (enrolled_before,))
 
     def mark(self, had_log: dict[SessionKey, bool]) -> None:
         rows = ((had, *key) for key, had in had_log.items())
         with self._using(), self._db:
-            self._db.executemany(f"UPDATE enrollments SET had_log = ? WHERE {_IS_KEY}", rows)
+            self._db.executemany(f"UPDATE entries SET had_log = ? WHERE {_IS_KEY}", rows)
 
     def forget(self, keys: Iterable[SessionKey]) -> None:
         with self._using(), self._db:
-            self._db.executemany(f"DELETE FROM enrollments WHERE {_IS_KEY}", keys)
+            self._db.executemany(f"DELETE FROM entries WHERE {_IS_KEY}", keys)
 
-    def _keys(self, condition: str, parameters: Sequence[object] = ()) -> list[SessionKey]:
-        query = f"SELECT source, agent, id FROM enrollments WHERE {condition}"
+    def _enrolled(self, condition: str, parameters: Sequence[object] = ()) -> list[SessionKey]:
+        query = f"SELECT source, agent, id FROM entries WHERE slot = 'enrollment' AND {condition}"
         return [SessionKey(*row) for row in self._query(query, parameters)]
 
     def _query(self, query: str, parameters: Sequence[object] = ()) -> list[Any]:
@@ -121,6 +174,6 @@ class Journal:
                 yield
         except Damaged as damage:
             raise Unavailable(
-                f"{damage}. Enrollments cannot be rebuilt: restore that file from a backup, or "
-                "move it away to go on with those that the ledger has counted"
+                f"{damage}. Enrollments and outcomes cannot be rebuilt: restore that file from a "
+                "backup, or move it away to go on with those that the ledger has counted"
             ) from damage

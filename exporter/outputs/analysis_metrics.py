@@ -13,11 +13,12 @@ from exporter.analysis.summary import Summary, summaries
 from exporter.config.loader import Config
 from exporter.config.settings import Settings
 from exporter.core.bridge import DAY, ArmKey
+from exporter.core.counters import NANO
 from exporter.core.metrics import CUSTOM_METRIC
 from exporter.core.snapshot import Snapshot
 from exporter.outputs.arm_metrics import PREFIX, arm_labels, ledger_label
 from exporter.outputs.families import Family, Point
-from exporter.outputs.terms import CUSTOM_TERMS, terms_of
+from exporter.outputs.terms import CUSTOM_TERMS, outcome_terms, terms_of
 
 HEARTBEAT = "ab_exporter_heartbeat_timestamp_seconds"
 # All gauges: a new `since`, or a turn that ends, can lower any of the sums.
@@ -26,6 +27,9 @@ GAUGES = {
     "analysis_sessions": "The arm's sessions from `since` to `until`.",
     "analysis_moment": "A sum, or a sum of products, over them. In nano-dollars and microseconds.",
     "analysis_custom_moment": "The same for a derive rule, whose values are in billionths.",
+    "analysis_outcome_moment": "The same for an outcome, with its days and its range.",
+    "outcome_sum": "The sum of an outcome's values, over all of the arm's sessions.",
+    "outcome_sessions": "The sessions that have a value for it.",
     "analysis_period_sessions": "Those assigned in the `days` days that begin with `first`.",
     "variant_share": "The arm's declared share of the sessions that are not skipped.",
     "sample_ratio_mismatch": "1 while this replica's sessions contradict the declared shares.",
@@ -35,7 +39,7 @@ GAUGES = {
 def analysis_families(snapshot: Snapshot, config: Config, now: float) -> list[Family]:
     families = {name: Family(PREFIX + name, "gauge", help) for name, help in GAUGES.items()}
     ledger = ledger_label(snapshot, config.settings.history == "include")
-    for summary in summaries(snapshot, config.declared.designs):
+    for summary in summaries(snapshot, config.declared.designs, now):
         if summary.name not in snapshot.plan.retired:
             for name, point in _points(summary, ledger, int(now // DAY)):
                 families[name].points.append(point)
@@ -61,6 +65,8 @@ def _points(summary: Summary, ledger: str, today: int) -> Iterator[tuple[str, Po
         "control": design.control,
         "since": design.since,
         "until": design.until,
+        "better": design.better and json.encode(design.better).decode(),
+        "outcomes": design.outcomes and json.encode(design.outcomes).decode(),
         "metrics": None if design.metrics is None else json.encode(design.metrics).decode(),
     }
     yield "analysis_info", Point(shared | {k: str(v) for k, v in options.items() if v}, 1)
@@ -79,6 +85,13 @@ def _points(summary: Summary, ledger: str, today: int) -> Iterator[tuple[str, Po
             rule |= {"same_as": " ".join(others)} if others else {}
             for term, value in zip(CUSTOM_TERMS, arm.sums(CUSTOM_METRIC + name), strict=False):
                 yield "analysis_custom_moment", Point(labels | rule | {"term": term}, value)
+        for name, sums in arm.outcomes.items():
+            for term, value in outcome_terms(sums).items():
+                yield "analysis_outcome_moment", Point(labels | {"name": name, "term": term}, value)
+        totals = {**dict.fromkeys(design.outcomes, (0, 0)), **summary.totals[variant].outcomes}
+        for name, (sessions, total) in totals.items():
+            yield "outcome_sessions", Point(labels | {"name": name}, sessions)
+            yield "outcome_sum", Point(labels | {"name": name}, total / NANO)
         for (first, days), sessions in thinned(arm.assigned, latest).items():
             when = {"first": str(date_of(first)), "days": str(days)}
             yield "analysis_period_sessions", Point(labels | when, sessions)

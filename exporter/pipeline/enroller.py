@@ -65,7 +65,7 @@ class Enroller:
                 return _arms_of(session)
             chosen = {name: variant for name, variant in chosen.items() if name not in session.arms}
             channel = request.channel_id and request.channel_id[:MAX_NAME_LENGTH]
-            self._journal.add(key, Enrollment(principal, channel, self._clock(), chosen))
+            self._journal.add([(key, Enrollment(principal, channel, self._clock(), chosen))])
         self._wake_the_fold()
         return _arms_of(session) | chosen
 

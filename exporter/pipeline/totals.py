@@ -12,7 +12,11 @@ def add_batch(snapshot: Snapshot, batch: Batch, max_arms: int, now: float) -> Sn
     """Takes the arms that do not fit out of `batch`, so that they are never stored either."""
     if refused := snapshot.refused(batch.deltas, max_arms):
         _leave_out(refused, batch)
-    return snapshot.plus(batch.deltas, now) if batch.deltas else snapshot
+    snapshot = snapshot.plus(batch.deltas, now) if batch.deltas else snapshot
+    for delta in batch.deltas:
+        for name in set(delta.outcomes).difference(snapshot.arms[delta.key].outcomes):
+            batch.problems.add(Dropped.too_many_outcomes, f"{name!r} in {delta.key.experiment!r}")
+    return snapshot
 
 
 def _leave_out(refused: set[ArmKey], batch: Batch) -> None:

@@ -27,7 +27,7 @@ class MetricInfo(Struct, rename="camel"):
     key: str
     title: str
     unit: Unit
-    better: Literal["lower"] | None
+    better: Literal["higher", "lower"] | None
 
 
 class AnalysedArm(Struct, rename="camel"):

@@ -86,12 +86,12 @@ class Results(Struct, rename="camel"):
 
 
 def experiment_results(
-    snapshot: Snapshot, experiments: Mapping[str, Experiment]
+    snapshot: Snapshot, experiments: Mapping[str, Experiment], now: float
 ) -> list[ExperimentResult]:
     designs = {name: experiment.design for name, experiment in experiments.items()}
     return [
         experiment_result(summary, experiments.get(summary.name))
-        for summary in summaries(snapshot, designs)
+        for summary in summaries(snapshot, designs, now)
     ]
 
 

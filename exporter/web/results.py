@@ -53,7 +53,10 @@ class ResultsRoute:
         else:
             # The cause names an inside address, and may quote what answered there.
             problem = fleet if caller or fleet is None else _NO_FLEET
-            experiments, scope = experiment_results(snapshot, declared), Scope("replica", problem)
+            experiments, scope = (
+                experiment_results(snapshot, declared, self._context.clock()),
+                Scope("replica", problem),
+            )
         shown = revealed(experiments, declared) if caller else experiments
         return {"experiments": shown, "scope": scope}
 

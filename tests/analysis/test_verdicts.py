@@ -35,7 +35,7 @@ def delta(variant, sessions, day=0):
 def result(*deltas, **definition):
     declared = {"exp": define_ab(**{"variants": {"a": {}, "b": {}}} | definition)}
     snapshot = Snapshot(Plan()).plus(deltas, 0)
-    return experiment_results(snapshot, declared if definition else {})[0]
+    return experiment_results(snapshot, declared if definition else {}, 0)[0]
 
 
 def outcomes(found, variant="b"):

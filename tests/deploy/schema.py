@@ -13,6 +13,7 @@ from exporter.config.settings import Settings
 from exporter.config.splits import DECLARED_SPLITS, SplitContext
 from exporter.core.facts import MAX_NAME_LENGTH
 from exporter.core.metrics import METRICS
+from exporter.core.outcomes import OutcomeOptions
 from exporter.core.rules import Event
 from tests.deploy.helm import CHART
 
@@ -23,7 +24,7 @@ _NAME = {"pattern": r"\S", "maxLength": MAX_NAME_LENGTH}
 
 
 def definitions():
-    kinds = [Settings, Options, Variant, Derive, *DECLARED_SPLITS.values()]
+    kinds = [Settings, Options, Variant, Derive, OutcomeOptions, *DECLARED_SPLITS.values()]
     _, found = msgspec.json.schema_components(kinds, ref_template="#/definitions/{name}")
     found = {name: _plain(schema) for name, schema in found.items()}
 
@@ -37,10 +38,11 @@ def definitions():
         "name": _TEXT | _NAME,
         "control": _TEXT,
         "derive": _map("Derive", _NAME),
+        "outcomes": _map("OutcomeOptions", _NAME),
         "split": _ref("Split"),
     }
     experiment["properties"]["metrics"]["items"] |= {
-        "if": {"pattern": r"^custom\."},
+        "if": {"pattern": r"^(custom|outcome|costUsdPer)\."},
         "else": {"enum": [metric.key for metric in METRICS]},
     }
     assert {*experiment["properties"], "on_sample"} == set(Experiment.__struct_fields__)

@@ -23,7 +23,7 @@ class Served:
     def fleet_results(self, reports, declared, now, asker):
         self.asked += 1
         self.answer()
-        (own,) = experiment_results(self._rig.snapshot, declared.experiments)
+        (own,) = experiment_results(self._rig.snapshot, declared.experiments, 0)
         return Fleet([structs.replace(own, skipped=self.asked)], Scope("fleet"))
 
     def get(self, token=None):

@@ -143,7 +143,7 @@ def test_an_enrollment_stored_in_format_1_is_read(rig, enroll):
     rig.close()
     text = b'{"principal":"bot","channel":"slack","at":1.5,"arms":{"exp":"a","other":null}}'
     with closing(sqlite3.connect(rig.data / journal.FILE)) as db, db:
-        row = "INSERT INTO enrollments VALUES (1, 'sdk', '', 'ses_1', 1.5, NULL, ?)"
+        row = "INSERT INTO entries VALUES (1, 'sdk', '', 'ses_1', 'enrollment', 1.5, NULL, ?)"
         db.execute(row, (crc32(text).to_bytes(4) + text,))
     assert rig.start()("sessions_total", variant="a") == 1
     assert enroll()["abs"] == {"exp": "a", "other": None}
