@@ -13,6 +13,7 @@ import psutil
 from benchmarks import traffic
 from benchmarks.measure import Bench, core_share, p99, row, serving
 from benchmarks.state_root import experiment_names
+from exporter.pipeline.scheduler import ACTIVE_SECONDS
 from tests.support.logs import Log
 from tests.support.process import Served, eventually
 
@@ -97,18 +98,18 @@ def _freshness(what: str, served: Served, root: Path, turns: int) -> None:
     def new_session() -> Log:
         return Log(root, f"probe_{time.time_ns()}").start({"probe": "a"})
 
+    quiet = [new_session() for _ in range(turns)]
+    time.sleep(ACTIVE_SECONDS + 10)  # until they are watched instead of polled
+    row(f"{what}: turn to scrape, recent session", _latency(lambda n: seen(quiet[n]), turns))
     active = new_session()
     row(f"{what}: turn to scrape, new session", _latency(lambda _: seen(new_session()), turns))
-    row(f"{what}: turn to scrape, active session", _latency(lambda _: seen(active), turns))
 
-    # A session that streams is polled instead of watched, so it is timed apart.
     def stream(seconds: float) -> None:
         until = time.monotonic() + seconds
         while (left := until - time.monotonic()) > 0:
             active.append(active.line("message.appended", {"delta": "a", "text": "a"}))
             time.sleep(min(left, traffic.SESSIONS / traffic.EVENTS_PER_SECOND))
 
-    stream(10)  # until its watch has been let go
     latency = _latency(lambda _: seen(active), turns, between=stream)
     row(f"{what}: turn to scrape, streaming session", latency)
 
