@@ -31,10 +31,11 @@ class Arm(Struct, frozen=True):
     key: ArmKey
     started: float
     folded: Counts = {}  # with running turns
-    settled: Counts = {}  # without them: what the counters show
+    settled: Counts = {}  # without them
     history: Counts = {}  # the part of `settled` that was replayed
     days: dict[int, SumsByRatio] = {}  # by the day of assignment (since 1970, UTC)
     outcomes: tuple[str, ...] = ()  # the names that `days` has sums for
+    late: Counts = {}  # the part of `history` that came once its counters were shown
 
 
 class Sample(Struct, frozen=True, rename="camel"):

@@ -8,16 +8,17 @@ from msgspec import Struct, structs
 
 from exporter.core.bridge import Arm, ArmKey, Bridge
 from exporter.core.counters import cap_tools
-from exporter.core.counts import add
+from exporter.core.counts import Counts, add
 from exporter.core.facts import MAX_AGENTS
 from exporter.core.outcomes import MAX_OUTCOMES, outcome_of, outcome_ratio
 from exporter.core.plan import Plan
+from exporter.core.rules import rule_keys, sessions_key
 from exporter.core.session import Session
 from exporter.core.sums import NO_SUMS, SESSIONS, SumsByRatio, add_sums
 
 MAX_DAYS = 400
 _SUMMED_AT_ONCE = 5000
-_TOTALS = ("folded", "settled", "history")
+_TOTALS = ("folded", "settled", "history", "late")
 
 
 class Snapshot(Struct, frozen=True):
@@ -69,8 +70,17 @@ class Snapshot(Struct, frozen=True):
             # Once a series has been published, its start time must not move.
             is_fixed = self.replayed and delta.key in arms
             started = arm.started if is_fixed else min(arm.started, delta.started)
-            arms[delta.key] = _sum(arm, _with_room(delta, arm, self.plan), started)
+            change = structs.replace(delta, late=self._shown(delta.history))
+            arms[delta.key] = _sum(arm, _with_room(change, arm, self.plan), started)
         return structs.replace(self, arms=arms)
+
+    def _shown(self, counts: Counts) -> Counts:
+        """Those whose counters may have been scraped. A rule has none while it is recounted."""
+        if not self.replayed:
+            return {}
+        ids = (revision.id for revision in self.plan.recounted)
+        hidden = {key for id in ids for key in (*rule_keys(id), sessions_key(id))}
+        return {key: count for key, count in counts.items() if key not in hidden}
 
     def under(self, plan: Plan, sessions: Iterable[tuple[str, Session]]) -> "Snapshot":
         """With the sums that `plan` asks for, and no others.
@@ -163,4 +173,5 @@ def _sum(arm: Arm, delta: Arm, started: float) -> Arm:
     folded = add(arm.folded, cap_tools(delta.folded, arm.folded))
     history = add(arm.history, cap_tools(delta.history, settled))
     outcomes = tuple(dict.fromkeys((*arm.outcomes, *delta.outcomes)))
-    return Arm(arm.key, started, folded, settled, history, days, outcomes)
+    late = add(arm.late, cap_tools(delta.late, settled))
+    return Arm(arm.key, started, folded, settled, history, days, outcomes, late)

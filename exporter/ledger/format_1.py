@@ -64,6 +64,7 @@ def _migrate_metadata(db: sqlite3.Connection) -> list[int]:
         for entry in former
     ]
     metadata["rules"] = {"kept": kept, "last_id": max((r["id"] for r in kept), default=0)}
+    metadata["roots"] = {path: metadata["created"] for _, path in metadata["roots"]}
     db.execute("UPDATE head SET value = ?", (pack(metadata),))
     return sorted(entry["serial"] for entry in former if entry["fingerprint"])
 

@@ -42,8 +42,8 @@ class LedgerMetadata(Struct, frozen=True):
     id: str
     created: float
     assignment: tuple[str, str, str]  # the names under which assignments were last looked for
-    roots: tuple[tuple[str, str], ...] = ()  # each source and path whose history is decided
-    has_read: bool = False
+    roots: dict[str, float] = {}  # when the ledger was first given each path
+    has_read: bool = False  # any event, which tells why there may be nothing to show
     replayed: bool = False
     rules: Revisions = Revisions()
     last_enrollment: int = 0  # every one up to this has been folded

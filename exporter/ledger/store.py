@@ -70,6 +70,10 @@ class Ledger:
         with guarded(self.path):
             yield from self._db.execute(query)
 
+    def has_sessions(self) -> bool:
+        with guarded(self.path):
+            return bool(self._db.execute("SELECT 1 FROM sessions LIMIT 1").fetchone())
+
     def count_replaying(self) -> int:
         with guarded(self.path):
             return int(self._db.execute("SELECT total(replaying) FROM sessions").fetchone()[0])

@@ -58,7 +58,7 @@ def arm_labels(key: ArmKey, ledger: str) -> dict[str, str]:
 def _points(snapshot: Snapshot, arm: Arm, with_history: bool) -> Iterator[tuple[str, Point]]:
     _, experiment, variant = arm.key
     labels = arm_labels(arm.key, ledger_label(snapshot, with_history))
-    counts = arm.settled if with_history else subtract(arm.settled, arm.history)
+    counts = subtract(arm.settled, arm.late if with_history else arm.history)
     started = arm.started if with_history else max(arm.started, snapshot.created)
 
     def point(key: str, scale: int = 1, **more: str) -> Point:

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from exporter.ledger.database import Damaged, remove
 from exporter.ledger.journal import Journal
 from exporter.ledger.schema import LedgerMetadata
 from exporter.ledger.store import Ledger
+from exporter.pipeline.history import HistoryFound
 from exporter.pipeline.reader import Batch, LogState, Update, report_unreadable
 from exporter.pipeline.totals import add_batch
 from exporter.problem_log import Clock, ProblemLog
@@ -54,16 +54,15 @@ class Bookkeeper:
             if arms and not metadata:
                 raise Damaged(f"{path}: it has totals, but no id")
             assignment = self._settings.assignment
-            # Mending a wrong path, UID or event name must not turn history into traffic.
-            if metadata and not (metadata.has_read and (arms or metadata.assignment == assignment)):
+            # The logs were searched for the wrong event, so they must be read again.
+            if metadata and not arms and metadata.assignment != assignment:
                 self.ledger.close()
                 remove(path)
                 self.ledger, metadata, arms = Ledger(path), None, {}
         except BaseException:
             self.close()
             raise
-        self.is_new = metadata is None
-        self.metadata = metadata or LedgerMetadata(secrets.token_hex(4), self._clock(), assignment)
+        self.metadata = metadata or LedgerMetadata(_new_id(), self._clock(), assignment)
         self.snapshot = Snapshot(Plan(), arms)
 
     def close(self) -> None:
@@ -76,7 +75,8 @@ class Bookkeeper:
 
     def adopt(self, plan: Plan) -> None:
         """Makes `plan` the one in force, and builds any new sums that it needs from the rows."""
-        self._follow(plan.from_scratch() if self.is_new else plan.following(self.metadata.rules))
+        has_begun = self.metadata.replayed or self.ledger.has_sessions()
+        self._follow(plan.following(self.metadata.rules) if has_begun else plan.from_scratch())
 
     def sessions_to_recount(self) -> Iterator[SessionKey] | None:
         """Those to read again for a rule, or None if there is no need. Then `finish_recount`."""
@@ -100,23 +100,21 @@ class Bookkeeper:
         sessions = self.ledger.with_open_turns(younger_than=plan.longest_hung_seconds)
         return [key for key, session in sessions if plan.has_newly_hung(session, now)]
 
-    def mark_history(
-        self, roots: Iterable[tuple[str, str]], ends: Iterable[tuple[SessionKey, int]]
-    ) -> None:
-        """Stores where the history of these roots ends, for the sessions that are not known."""
-        last = self.metadata.last_enrollment
-        if self.is_new:
-            last = self.journal.last
-            ends = chain(((key, 0) for key in self.journal.without_log()), ends)
-        else:
-            ends = ((key, end) for key, end in ends if self.ledger.session(key) is None)
-        with self.ledger.transaction():
-            rows = ((key, Session(history=end), UNSURE, None) for key, end in ends)
-            self.ledger.save_sessions(rows)
-        self.is_new = False
-        self.save(roots=(*self.metadata.roots, *roots), last_enrollment=last)
+    def add_history(self, ends: Iterable[tuple[SessionKey, int]], **changes: Any) -> None:
+        """Stores where the history of each session ends, unless the session is known."""
+        self.save()
+        unknown = ((key, end) for key, end in ends if self.ledger.session(key) is None)
+        updates = (Update(key, Session(history=end), LogState.MORE, UNSURE) for key, end in unknown)
+        self._store(self.snapshot, updates, **changes)
+
+    def begin_again(self) -> None:
+        """Goes back to before the first replay. Series that were shown at 0 must not jump."""
+        self.save(id=_new_id(), created=self._clock(), replayed=False)
 
     def commit(self, batch: Batch, *, at_once: bool = False) -> None:
+        is_empty = self.metadata.replayed and not self.snapshot.arms
+        if is_empty and any(delta.history for delta in batch.deltas):
+            raise HistoryFound
         snapshot = add_batch(self.snapshot, batch, self._settings.max_arms, self._clock())
         due = []
         for update in batch.updates:
@@ -172,7 +170,7 @@ class Bookkeeper:
     def _store(
         self,
         snapshot: Snapshot,
-        updates: list[Update],
+        updates: Iterable[Update],
         batch: Batch | None = None,
         **changes: Any,
     ) -> None:
@@ -185,8 +183,7 @@ class Bookkeeper:
             self.ledger.save_arms(self.snapshot.arms, snapshot.arms)
             if batch and batch.samples:
                 metadata = self.ledger.save_samples(metadata, batch.samples, now)
-            if metadata != self.metadata or self.is_new:
-                self.ledger.save_metadata(metadata)
+            self.ledger.save_metadata(metadata)
         self.metadata = metadata
         self.snapshot = structs.replace(
             snapshot,
@@ -195,3 +192,7 @@ class Bookkeeper:
             replayed=metadata.replayed,
         )
         self._publish(self.snapshot if metadata.replayed else None)
+
+
+def _new_id() -> str:
+    return secrets.token_hex(4)

@@ -16,6 +16,7 @@ from exporter.outputs.callbacks import Callbacks
 from exporter.outputs.published import Health
 from exporter.pipeline.bookkeeper import Bookkeeper
 from exporter.pipeline.enroller import Enroller
+from exporter.pipeline.history import HistoryFound
 from exporter.pipeline.notices import why_silent
 from exporter.pipeline.scheduler import Scheduler
 from exporter.pipeline.stores import Stores
@@ -79,14 +80,19 @@ class Loop:
         self._is_time_to_prune = Every(60)
         self._is_time_to_prune_more = Every(0.5)
         self._has_more_to_prune = False
+        self._is_stopping: Callable[[], bool] = lambda: False
 
     @property
     def is_busy(self) -> bool:
         return self._scheduler.is_busy
 
     def start(self, is_stopping: Callable[[], bool]) -> None:
+        self._is_stopping = is_stopping
         self.adopt_config()
-        if self._tailer.replay(is_stopping):
+        self._replay()
+
+    def _replay(self) -> None:
+        if self._tailer.replay(self._is_stopping):
             self._sweep.remember(self._books.ledger.stamps())
             self._scheduler.catch_up()
 
@@ -109,7 +115,13 @@ class Loop:
         health.heartbeat = now = self._clock()
         if self._view.damage:
             raise self._view.damage
-        self._scheduler.step(paths)
+        try:
+            self._scheduler.step(paths)
+        except HistoryFound:
+            log.info("old logs have turned up, and nothing is counted yet: replaying them")
+            self._books.begin_again()
+            self._replay()
+            return
         self._enroller.note_counted(self._tailer.last_enrollment)
         self._callbacks.offer(self._books.metadata.last_sample)
         self._do_chores(now)
@@ -125,8 +137,9 @@ class Loop:
             return
         deadline = time.monotonic() + _DRAIN_SECONDS
         self._scheduler.catch_up()
-        while self._scheduler.is_behind and time.monotonic() < deadline:
-            self._scheduler.step()
+        with suppress(HistoryFound):  # the next start finds it again
+            while self._scheduler.is_behind and time.monotonic() < deadline:
+                self._scheduler.step()
         self._callbacks.offer(self._books.metadata.last_sample)
         self._callbacks.finish(_CALLBACK_SECONDS)
         self._books.save(delivered=self._callbacks.positions())

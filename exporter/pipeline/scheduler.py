@@ -134,7 +134,6 @@ class Scheduler:
     def _find(self, *, everything: bool) -> list[SessionKey]:
         problems = Problems()
         keys = self._sweep.sweep(self._clock(), problems, everything=everything)
-        self._tailer.mark_history()  # a root that could not be read may just have opened
         self._problems.report_all(problems)
         self._health.sessions = len(self._sweep)
         return keys

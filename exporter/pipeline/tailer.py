@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
+from itertools import chain
+from time import time
 
 from exporter.core.facts import SessionKey
-from exporter.core.problems import Problems
 from exporter.core.recount import missed_rules
 from exporter.core.session import Session
 from exporter.outputs.published import Health
 from exporter.pipeline.bookkeeper import Bookkeeper
+from exporter.pipeline.history import ends_of_logs, with_history
 from exporter.pipeline.progress import Progress
 from exporter.pipeline.reader import Batch, Job, read_batch
 from exporter.pipeline.recounts import Recounts
 from exporter.pipeline.replay import replay
 from exporter.problem_log import Clock
-from exporter.sources.listing import list_agent_folders, list_sessions
-from exporter.sources.source import END, Source
+from exporter.sources.source import Source
 
 
 class Tailer:
@@ -63,10 +64,7 @@ class Tailer:
     def replay(self, is_stopping: Callable[[], bool]) -> bool:
         """Folds the history, or what is left of it. False if it was stopped before the end."""
         books, health = self._books, self._health
-        is_new = books.is_new
-        self.mark_history()
-        if is_new:
-            self._last_enrollment = books.metadata.last_enrollment
+        self._find_history()
         if books.metadata.replayed:
             return True
         count = books.ledger.count_replaying()
@@ -107,22 +105,27 @@ class Tailer:
         health.events_read += batch.events_read
         health.samples += len(batch.samples)
 
-    def mark_history(self) -> None:
-        """Marks what a root holds when it is first readable as history, which makes no samples."""
-        books = self._books
-        new = [
-            source
-            for source in self._sources.values()
-            if (source.name, source.root) not in books.metadata.roots
-            and list_agent_folders(source, Problems()) is not None
-        ]
-        if new or books.is_new:
-            books.mark_history([(source.name, source.root) for source in new], self._ends(new))
+    def _find_history(self) -> None:
+        """Notes what each new root holds. Until the first replay has counted, all are new."""
+        books, sources = self._books, self._sources.values()
+        is_first = not (books.metadata.replayed or books.snapshot.arms)
+        roots = {} if is_first else books.metadata.roots
+        new = [source for source in sources if source.root not in roots]
+        ends = ends_of_logs(new)
+        if is_first:
+            self._last_enrollment = self._journal.last
+            ends = chain(ends, ((key, 0) for key in self._journal.without_log()))
+        if new:
+            roots = roots | {source.root: time() for source in new}  # the clock that dates files
+            books.add_history(ends, roots=roots, last_enrollment=self._last_enrollment)
 
     def _live_jobs(self, keys: Iterable[SessionKey]) -> Generator[Job, None, None]:
         for key in keys:
-            session = self._books.session(key)
-            if not session.can_enroll and key.source in self._sources:
+            if not (source := self._sources.get(key.source)):
+                continue
+            since = self._books.metadata.roots[source.root]
+            session = with_history(source, key, self._books.session(key), since)
+            if not session.can_enroll:
                 yield key, session, []
                 continue
             # Held while the log is read, so an enrollment comes wholly before or after the reading.
@@ -133,12 +136,3 @@ class Tailer:
         for key, session in sessions:
             if key.source in self._sources:
                 yield key, session, self._journal.facts_for(key, session)
-
-    def _ends(self, sources: list[Source]) -> Iterator[tuple[SessionKey, int]]:
-        for key in list_sessions(sources, Problems()):
-            try:
-                yield key, self._sources[key.source].end(key)
-            except FileNotFoundError:
-                continue
-            except OSError:
-                yield key, END  # its history is whatever it holds once it can be read

@@ -52,7 +52,7 @@ class Writer:
 
 def history_is_decided(rig):
     with suppress(Unavailable), closing(LedgerView(rig.data / FILE)) as view:
-        return (metadata := view.metadata()) and metadata.has_read
+        return view.query("SELECT 1 FROM arms")
     return False
 
 

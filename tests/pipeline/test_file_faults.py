@@ -95,6 +95,7 @@ def test_a_reused_inode_and_identical_logs_are_each_counted_in_full(rig):
     log = rig.log("ses_a").start().turn()
     rig.start()
     content = log.path.read_bytes()
+    log.path.touch()  # or it would be history
     log.path.parent.rename(log.path.parent.with_name("ses_b"))
     rig.log("ses_c").append(content)
     assert rig.settle()("turns_total") == 3
@@ -144,7 +145,7 @@ def test_what_is_not_a_plain_file_is_skipped_counted_and_retried(rig, spoil):
     log.start().turn()
     rig.settle()
     scrape = rig.settle()
-    assert (scrape("turns_total"), scrape("ab_exporter_unreadable_sessions")) == (2, 0)
+    assert (scrape("analysis_sessions"), scrape("ab_exporter_unreadable_sessions")) == (2, 0)
 
 
 @pytest.mark.parametrize("link", ["sessions", "agent", "agent/sessions"])

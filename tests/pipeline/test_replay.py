@@ -88,18 +88,19 @@ def test_a_root_that_is_new_to_the_ledger_brings_history_and_no_samples(rig, tmp
     known.turn()
     moved = shutil.copytree(rig.root, tmp_path / "moved")
     log = Log(moved, "ses_2").start().turn()
-    assert rig.start(state_root=str(moved))("turns_total") == 3
+    assert rig.start(state_root=str(moved))("turns_total") == 2
     assert [sample["sessionId"] for sample in rig.samples()] == ["ses_1"]
     log.turn()
     Log(moved, "ses_3").start().turn()
-    assert (rig.start()("turns_total"), len(rig.samples())) == (5, 3)
+    assert (rig.start()("turns_total"), len(rig.samples())) == (4, 3)
+    assert rig.scrape()("analysis_moment", term="turns") == 5
 
 
 def test_a_root_that_becomes_readable_brings_history_and_no_samples(rig, monkeypatch):
     def refuse(path):  # root can read anything, so chmod would not do
         raise PermissionError(13, "Permission denied", path)
 
-    log = rig.log().start().turn()
+    log = rig.log().start().turn().idle()
     with monkeypatch.context() as patch:
         patch.setattr(files, "subfolders", refuse)
         assert rig.start().dropped() == {"unreadable": 1}

@@ -214,7 +214,9 @@ def test_a_log_that_was_away_during_a_recount_gets_its_own(rig, tmp_path):
     rig.settle()
     assert edit(rig, CALLS, "exp.yaml")("custom_total") == 0
     away.rename(log.path.parent)
-    assert rig.settle()("custom_total") == 1
+    scrape = rig.settle()
+    assert scrape("analysis_custom_moment", term="value") == 1e9
+    assert scrape("custom_total") == 0  # its series is shown, so a rise would read as traffic
 
 
 def test_an_async_rule_is_refused():

@@ -41,4 +41,6 @@ class OpenHandsRig(Rig):
 def rig(tmp_path, monkeypatch):
     with closing(OpenHandsRig(tmp_path)) as rig:
         monkeypatch.setattr(sources, "OpenHands", partial(OpenHands, clock=lambda: rig.file_clock))
+        # The files bear their conversation's dates, so the ledger must be older than those.
+        monkeypatch.setattr("exporter.pipeline.tailer.time", lambda: 0)
         yield rig

@@ -1,6 +1,7 @@
 """The real commands, on conversations whose every text is a canary."""
 
 import json
+from datetime import UTC, datetime
 
 from benchmarks import openhands_root
 from tests.sources.openhands.conversation import TAGS
@@ -43,7 +44,8 @@ def test_no_text_of_a_conversation_leaves_the_sidecar(rig, cleanup):
     cleanup.callback(served.kill)
     served.ready()
 
-    conversation = rig.conversation(1, TAGS | {"automationname": "CANARY"}).status("running")
+    tags = TAGS | {"automationname": "CANARY"}
+    conversation = rig.conversation(1, tags, now=datetime.now(UTC)).status("running")
     conversation.status("CANARY").status({"CANARY": 1}).event("CANARY", timestamp="CANARY")
     conversation.event("AgentErrorEvent", tool_name="CANARY_tool", error="CANARY")
     conversation.tool(is_error=True).save().status("error")

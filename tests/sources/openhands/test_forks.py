@@ -64,7 +64,13 @@ def test_a_source_that_is_half_copied_is_waited_for(rig, tmp_path):
     rig.start()
     for file, aside in late.items():
         aside.rename(file)
-    assert own(rig.settle()) == (1, 1, 100)
+    scrape = rig.settle()  # late history, which only the results show
+    terms = ("turns", "toolCalls", "inputTokens")
+    assert [scrape("analysis_moment", variant=FORK["variant"], term=t) for t in terms] == [
+        1,
+        1,
+        100,
+    ]
 
 
 def test_derive_skips_the_copies(rig):
