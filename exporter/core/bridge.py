@@ -98,7 +98,7 @@ class Bridge:
                 continue
             settled = session.settled_for(membership)
             accumulate(totals, settled, sign)
-            if session.running or membership.base:
+            if session.running or membership.base or session.children:
                 accumulate(change.running, subtract(session.folded_for(membership), settled), sign)
             if rules:
                 accumulate(totals, dict.fromkeys(map(sessions_key, rules), 1), sign)

@@ -37,6 +37,13 @@ class Assigned(Struct, gc=False):
     whole_log: bool = False  # credit the arm with what came before, too
 
 
+class ChildOf(Struct, gc=False):
+    """It works for another session, and counts in that one, unless it already has arms."""
+
+    parent: str  # that session's id, under the same source and agent
+    assigned: Assigned | None  # that session's arm, in case it is read later or never
+
+
 class TurnStarted(Struct, gc=False):
     at: datetime
 
@@ -103,6 +110,7 @@ class Checked(Struct, gc=False):
 Fact = (
     Started
     | Assigned
+    | ChildOf
     | TurnStarted
     | ToolsUsed
     | Used

@@ -51,6 +51,8 @@ class Folded:
 
     def _assigned(self, fact: facts.Assigned) -> None:
         session = self.session
+        if session.parent:
+            return
         if first := session.arms.get(fact.experiment):
             if first.variant != fact.variant:
                 self.refused.append(Dropped.conflicting_assignment)
@@ -65,6 +67,15 @@ class Folded:
                 membership.base = {key: n for key, n in so_far.items() if key != "openTurns"}
                 membership.settlements = session.settlements
             session.arms = {**session.arms, fact.experiment: membership}
+
+    def _child_of(self, fact: facts.ChildOf) -> None:
+        session = self.session
+        if session.arms or session.parent:
+            return
+        if fact.assigned:
+            self._assigned(fact.assigned)
+        session.parent = fact.parent
+        session.arms = {name: structs.replace(m, counted=False) for name, m in session.arms.items()}
 
     def _turn_started(self, fact: facts.TurnStarted) -> None:
         session = self.session
@@ -167,6 +178,7 @@ _USAGE_KEYS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteToke
 _HANDLERS: dict[type[Fact], Callable[[Folded, Any], None]] = {
     facts.Started: Folded._started,
     facts.Assigned: Folded._assigned,
+    facts.ChildOf: Folded._child_of,
     facts.TurnStarted: Folded._turn_started,
     facts.ToolsUsed: Folded._tools_used,
     facts.Used: Folded._used,

@@ -1,6 +1,6 @@
 """A session's row: the record that every total and sum is worked out from."""
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 
 from exporter.core.counts import Counts, add, subtract
 
@@ -14,7 +14,10 @@ class Membership(Struct, array_like=True, gc=False):
     at: float
     base: Counts | None = None  # the session's counts when it joined; None credits the whole log
     settlements: int = 0  # how often the session had settled by then
-    counted: bool = True  # False when there was no room for the arm
+    counted: bool = True  # False in a child, and when there was no room for the arm
+
+
+FROM_THE_START = Membership(None, 0)
 
 
 class Session(Struct, omit_defaults=True, gc=False):
@@ -40,6 +43,8 @@ class Session(Struct, omit_defaults=True, gc=False):
     sent_outcomes: dict[str, int | None] = {}
     rules: dict[int, bool] = {}  # the id of each rule it has counts for, and if they are complete
     unknown: tuple[str, ...] = ()  # counts that were not kept when its first turns were read
+    parent: str | None = None  # the id of the session that its work counts in
+    children: dict[str, "Session"] = {}  # what each has done, by its id
 
     @property
     def started(self) -> float:
@@ -51,7 +56,7 @@ class Session(Struct, omit_defaults=True, gc=False):
 
     @property
     def can_enroll(self) -> bool:
-        return self.principal is None and not self.settled.get("turns")
+        return self.principal is None and not self.parent and not self.settled.get("turns")
 
     @property
     def open_turns(self) -> int:
@@ -73,16 +78,32 @@ class Session(Struct, omit_defaults=True, gc=False):
 
     def hung_turns(self, seconds: float) -> int:
         """The turns that had been open for so long when the session was last checked."""
-        return self.open_turns - sum(start + seconds > self.checked for start in self.turn_starts)
+        own = self.open_turns - sum(start + seconds > self.checked for start in self.turn_starts)
+        return own + sum(child.hung_turns(seconds) for child in self.children.values())
+
+    def with_child(self, child_id: str, child: "Session") -> "Session":
+        work = Session(
+            settled=child.settled,
+            running=child.running,
+            settlements=child.settlements,
+            turn_starts=child.turn_starts,
+            checked=child.checked,
+        )
+        return structs.replace(self, children={**self.children, child_id: work})
 
     def folded_for(self, membership: Membership) -> Counts:
         """What the session has done in an experiment, a running turn included."""
-        return subtract(add(self.settled, self.running), membership.base or {})
+        counts = subtract(add(self.settled, self.running), membership.base or {})
+        for child in self.children.values():
+            counts = add(counts, child.folded_for(FROM_THE_START))
+        return counts
 
     def settled_for(self, membership: Membership) -> Counts:
         """The same without a running turn. Only the number of open turns is as of now."""
         has_settled = self.settlements > membership.settlements
         counts = subtract(self.settled, membership.base or {}) if has_settled else {}
-        if counts.get("openTurns", 0) == (open_turns := self.open_turns):
-            return counts
-        return {**counts, "openTurns": open_turns}
+        if counts.get("openTurns", 0) != (open_turns := self.open_turns):
+            counts = {**counts, "openTurns": open_turns}
+        for child in self.children.values():
+            counts = add(counts, child.settled_for(FROM_THE_START))
+        return counts

@@ -47,7 +47,7 @@ class Snapshot(Struct, frozen=True):
 
     def refused(self, deltas: Iterable[Arm], max_arms: int) -> set[ArmKey]:
         """The new arms that there is no room for. Retired experiments have a room of their own."""
-        new = [delta.key for delta in deltas if delta.key not in self.arms]
+        new = dict.fromkeys(delta.key for delta in deltas if delta.key not in self.arms)
         if not new:
             return set()
         retired = self.plan.retired

@@ -8,7 +8,7 @@ from msgspec import DecodeError, Struct, json
 
 from exporter.core.facts import SessionKey
 from exporter.core.metrics import error_turns
-from exporter.core.session import Session
+from exporter.core.session import FROM_THE_START, Session
 from exporter.errors import UserError
 from exporter.ledger.view import LedgerView
 
@@ -28,7 +28,7 @@ def index_columns(session: Session, is_gone: bool) -> tuple[object, ...]:
     if is_gone and not session.is_unread:
         return None, None, None, None
     marks = [_mark(name, m.variant) for name, m in session.arms.items() if m.counted]
-    if has_failed := error_turns(session.settled) > 0:
+    if has_failed := error_turns(session.settled_for(FROM_THE_START)) > 0:
         # A variant is not to blame for what failed before the session joined it.
         marks += [
             _FAILED_BEFORE + _mark(name, None)

@@ -14,8 +14,10 @@ from exporter.core.problems import Dropped, Problems
 from exporter.core.session import Session
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
-from exporter.ledger.database import Unavailable
+from exporter.ledger.database import Unavailable, pack, unpack
 from exporter.ledger.journal import FILE, Journal
+from exporter.ledger.schema import SESSION
+from exporter.pipeline.children import with_parents
 from exporter.pipeline.notices import why_silent
 from exporter.pipeline.progress import Progress
 from exporter.pipeline.reader import Job, LogState, report_unreadable
@@ -46,16 +48,30 @@ def fold_once(
     batches = replay(
         sources, plan, (job for job in jobs if job[0].source in sources), len(keys), time.time()
     )
+    kept: dict[SessionKey, bytes] = {}  # the sessions that may yet gain a child's work
+
+    def stored(key: SessionKey) -> Session:
+        return unpack(kept[key], SESSION) if key in kept else Session()
+
+    def finish(key: SessionKey, session: Session) -> None:
+        if on_session and session.arms and not session.parent:
+            on_session(key, session)
+
     with closing(batches), closing(Progress(len(keys), time.time)) as progress:
-        for batch in batches:
+        for read in batches:
+            batch = with_parents(read, sources, plan, stored)
             snapshot = add_batch(snapshot, batch, settings.max_arms, time.time())
             report_unreadable(batch, set())
             problem_log.report_all(batch.problems)
             events_read += batch.events_read
-            progress.add(batch)
+            progress.add(read)
             for update in batch.updates:
-                if on_session and update.session.arms and update.state is not LogState.MORE:
-                    on_session(update.key, update.session)
+                if sources[update.key.source].has_children:
+                    kept[update.key] = pack(update.session)
+                elif update.state is not LogState.MORE:
+                    finish(update.key, update.session)
+    for key in kept if on_session else ():
+        finish(key, stored(key))
 
     totals = problem_log.counts()
     if totals[Dropped.unreadable] and not events_read:

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from exporter.core.bridge import Arm, Bridge, Sample, samples
-from exporter.core.facts import Checked, Fact, SessionKey
+from exporter.core.facts import Checked, Fact, SessionKey, TurnEnded
 from exporter.core.fold import fold
 from exporter.core.plan import Plan
 from exporter.core.problems import Dropped, Problems
@@ -35,6 +35,16 @@ class Update(Struct, array_like=True, gc=False):
     why_unreadable: str = ""
 
 
+class ChildChange(Struct, gc=False):
+    """What has yet to reach the child's parent. See `children.with_parents`."""
+
+    key: SessionKey
+    before: Session
+    after: Session
+    is_live: bool
+    turns: list[tuple[TurnEnded, Session]] = []
+
+
 class Batch(Struct):
     updates: list[Update]
     deltas: list[Arm]
@@ -42,6 +52,7 @@ class Batch(Struct):
     problems: Problems
     bytes_read: int = 0
     events_read: int = 0
+    child_changes: list[ChildChange] = []
 
 
 def read_batch(
@@ -111,7 +122,11 @@ class _Reader:
     ) -> Session:
         folded = fold(before, [*facts, self._checked] if is_all else facts, self._plan)
         if _differ(before, folded.session, facts):
-            self.bridge.add(key.agent, before, folded.session, live=before.history is None)
+            is_live = before.history is None
+            self.bridge.add(key.agent, before, folded.session, live=is_live)
+            if folded.session.parent:
+                change = ChildChange(key, before, folded.session, is_live, folded.turns)
+                self.batch.child_changes.append(change)
         for reason in folded.refused:
             self.batch.problems.add(reason, repr(next(iter(source.folders(key)))))
         for end, session in folded.turns:
@@ -132,6 +147,8 @@ class _Reader:
         elif after is not before:
             update.session, update.has_news = after, True
             self.bridge.add(key.agent, before, after, live=False)
+            if after.parent:
+                self.batch.child_changes.append(ChildChange(key, before, after, is_live=False))
 
 
 def _differ(before: Session, after: Session, facts: list[Fact]) -> bool:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from itertools import chain, islice
 
 from exporter.core.plan import Plan
+from exporter.pipeline.children import HeldChildren
 from exporter.pipeline.reader import Batch, Job, LogState, read_batch
 from exporter.sources.source import Source
 
@@ -47,11 +48,13 @@ def replay(
 
             if workers := stack.enter_context(Workers(sources, plan, _BUDGET, now)):
                 batches = chain(workers.run(next_jobs), batches)
+        held = HeldChildren()
         for batch in batches:
-            yield batch
+            yield held.without_children(batch)
             unfinished += (
                 (u.key, u.session, []) for u in batch.updates if u.state is LogState.MORE
             )
+    yield from held.batches()
 
 
 def _total_size(sources: Mapping[str, Source], jobs: list[Job]) -> int:

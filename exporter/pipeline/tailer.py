@@ -11,6 +11,7 @@ from exporter.core.session import Session
 from exporter.outputs.published import Health
 from exporter.pipeline.bookkeeper import Bookkeeper
 from exporter.pipeline.history import ends_of_logs, with_history
+from exporter.pipeline.children import with_parents
 from exporter.pipeline.progress import Progress
 from exporter.pipeline.reader import Batch, Job, read_batch
 from exporter.pipeline.recounts import Recounts
@@ -98,6 +99,7 @@ class Tailer:
             return read_batch(self._sources, plan, jobs, budget, self._clock(), recounts)
 
     def commit(self, batch: Batch, *, at_once: bool = False) -> None:
+        batch = with_parents(batch, self._sources, self._books.snapshot.plan, self._books.session)
         self._books.commit(batch, at_once=at_once)
         health = self._health
         health.unreadable_sessions = len(self._books.unreadable)

@@ -34,6 +34,7 @@ class Source(Protocol):
 
     name: str
     root: str
+    has_children: bool  # it may say `ChildOf`
 
     def agent_folders(self, problems: Problems) -> dict[str, str]:
         """For each agent, the folder that holds its sessions' folders."""

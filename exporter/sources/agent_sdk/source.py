@@ -23,6 +23,7 @@ _decode_cursor = json.Decoder(tuple[Bookmark, Memory] | None).decode
 
 class AgentSdk:
     name = "sdk"
+    has_children = False
 
     def __init__(self, root: str, max_line: int, assignment: Sequence[str]) -> None:
         self.root = root

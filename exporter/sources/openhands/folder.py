@@ -29,6 +29,7 @@ class File(NamedTuple):
 class Folder:
     def __init__(self, root: str, name: str, max_bytes: int) -> None:
         self.path = f"{root}/{name}"
+        self.name = name
         self.bytes_read = 0
         self._root = root
         self._max_bytes = max_bytes

@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 
 from msgspec import Struct, field
 
-from exporter.core.facts import Assigned, Fact
+from exporter.core.facts import Assigned, ChildOf, Fact
 from exporter.core.problems import Dropped, Failed, Problems
 from exporter.core.rules import Event, Rules
 from exporter.sources.openhands import records
 from exporter.sources.openhands.folder import EVENTS, META, STATE, Folder
 from exporter.sources.openhands.forks import Fork
+from exporter.sources.openhands.parents import oldest_ancestor
 from exporter.sources.openhands.translate import Memory, Translator, in_utc, note
 from exporter.sources.openhands.usage import Usage, mark
 from exporter.sources.source import END, LIVE
@@ -52,7 +53,7 @@ class Reader:
         self._told, cursor.told = cursor.told, []
         self._file = META  # the one in hand
         self._meta, self._created = self._read_meta()
-        self._facts = self._assignment()
+        self._facts = self._parent() + self._assignment()
         self._names = folder.events()
         self._usage = self._read_usage()  # after the listing, so that it lags those events least
         self._translator = Translator(cursor.memory, self._usage, self._bad_field)
@@ -80,11 +81,11 @@ class Reader:
         # A last file that is cut short may stay so, and must not keep the usage back.
         is_all = end == len(names) and cursor.position >= end - 1 and not self.has_more
         may_lag = not is_all or (
-            bool(cursor.memory.unbilled and names and self._until == LIVE)
+            bool(cursor.memory.awaits_usage and names and self._until == LIVE)
             and self._is_new(self._folder.event_status(names[-1][1]))
         )
         facts = self._translator.finish(is_all=is_all, is_final=not may_lag)
-        self.is_waiting |= bool(cursor.memory.unbilled) or end < len(names)
+        self.is_waiting |= cursor.memory.awaits_usage or end < len(names)
         return self._facts + facts
 
     def _read_meta(self) -> tuple[records.Meta, datetime]:
@@ -101,15 +102,31 @@ class Reader:
         why = "it is missing; only an agent server writes it, and the plain SDK records no runs"
         raise OSError(errno.EINVAL, why, META)
 
-    def _assignment(self) -> list[Fact]:
-        tags = self._meta.tags or records.Tags()
-        if self._cursor.is_assigned or not (experiment := tags.experimentid or tags.experiment_id):
+    def _parent(self) -> list[Fact]:
+        """Said at the first reading alone, so that no work moves from one session to another."""
+        if self._cursor.position or self._cursor.is_assigned or self._cursor.former:
             return []
-        if not (isinstance(experiment, str) and isinstance(tags.variant, str) and tags.variant):
+        if not (found := oldest_ancestor(self._folder, self._meta)):
+            return []
+        name, meta = found
+        return [ChildOf(name, self._assigned_by(meta))]
+
+    def _assignment(self) -> list[Fact]:
+        if self._cursor.is_assigned or not self._meta.experiment:
+            return []
+        if not (assigned := self._assigned_by(self._meta)):
             self._tell(Dropped.bad_assignment, "the tags experimentid and variant must hold names")
             return []
         self._cursor.is_assigned = True
-        return [Assigned(experiment, tags.variant, self._created, whole_log=True)]
+        return [assigned]
+
+    def _assigned_by(self, meta: records.Meta) -> Assigned | None:
+        variant = (meta.tags or records.Tags()).variant
+        if not all(name and isinstance(name, str) for name in (meta.experiment, variant)):
+            return None
+        created = records.parse_time(meta.created_at)
+        at = created.replace(tzinfo=UTC) if created else self._created
+        return Assigned(meta.experiment, variant, at, whole_log=True)
 
     def _read_usage(self) -> Usage:
         self._file = STATE
@@ -193,8 +210,7 @@ class Reader:
             self._resume()
         if self._rules.want(event.kind):
             fields = records.decode_fields(content) or {}
-            session_id = os.path.basename(self._folder.path)
-            whole = Event(event.kind, fields, session_id, None, number, in_utc(at, written))
+            whole = Event(event.kind, fields, self._folder.name, None, number, in_utc(at, written))
             for failure in self._rules.apply(whole, self._translator.pending.derived):
                 self._report(Failed.derive, failure)
         self._translator.take(event, at, written)

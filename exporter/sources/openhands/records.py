@@ -23,6 +23,11 @@ class Meta(Struct, gc=False):
     tags: Tags | None = None
     created_at: Any = None
     forked_from_conversation_id: Any = None
+    parent_conversation_id: Any = None
+
+    @property
+    def experiment(self) -> Any:
+        return self.tags and (self.tags.experimentid or self.tags.experiment_id)
 
 
 class Observation(Struct, gc=False):

@@ -21,6 +21,7 @@ _decode_cursor = json.Decoder(Cursor | None).decode
 
 class OpenHands:
     name = "openhands"
+    has_children = True
 
     def __init__(self, root: str, max_bytes: int, clock: Callable[[], float] = time.time) -> None:
         self.root = root
@@ -85,7 +86,7 @@ class OpenHands:
     def _open(self, key: SessionKey) -> Folder:
         if key.agent:  # only an enrollment can name one, and it would count the conversation twice
             raise ValueError("an OpenHands conversation has no `agent`; leave it out")
-        _ignore_housekeeping(key.id)
+        self._ignore_other_folders(key.id)
         if FOLDER_NAME.fullmatch(key.id):
             return Folder(self.root, key.id, self._max_bytes)
         os.lstat(f"{self.root}/{key.id}")
@@ -95,7 +96,7 @@ class OpenHands:
         self, session_id: str, stamp_of: Callable[[os.stat_result], int]
     ) -> tuple[int, float]:
         """The folder's own time is no help: a lease in it is renewed while nothing happens."""
-        _ignore_housekeeping(session_id)
+        self._ignore_other_folders(session_id)
         top, stamps, modified = f"{self.root}/{session_id}/", [], 0.0
         for name in (EVENTS, STATE, META):
             try:
@@ -108,7 +109,12 @@ class OpenHands:
             return UNSURE, os.lstat(top).st_mtime
         return UNSURE if UNSURE in stamps else hash(tuple(stamps)), modified
 
-
-def _ignore_housekeeping(name: str) -> None:
-    if name[0] == "." or name == "lost+found":
-        raise FileNotFoundError
+    def _ignore_other_folders(self, name: str) -> None:
+        """Agents keep caches here. Only a root with no conversation at all may be the wrong one."""
+        if FOLDER_NAME.fullmatch(name):
+            return
+        if name[0] == "." or name in ("lost+found", "npm-cache"):
+            raise FileNotFoundError
+        with os.scandir(self.root) as entries:
+            if any(FOLDER_NAME.fullmatch(entry.name) for entry in entries):
+                raise FileNotFoundError

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from exporter.core.facts import Fact, TurnEnded, TurnRanOn, TurnStarted, TurnStatus, Unpriced, Used
 from exporter.sources.openhands.records import Record, decode_text
-from exporter.sources.openhands.usage import NOTHING, Spent, Usage, mark
+from exporter.sources.openhands.usage import COST, NOTHING, UNPRICED, Spent, Usage, mark
 from exporter.sources.pending import PendingFacts
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -25,6 +25,16 @@ _ENDS: dict[str, TurnStatus] = {
 }
 
 
+class Run(Struct, array_like=True, gc=False):
+    """What is known of a turn's price."""
+
+    status: TurnStatus | None = None  # None while it runs
+    elapsed: int = 0
+    response: int = 0  # its last one
+    awaits_usage: bool = False
+    price: Literal["known", "missing", "said to be missing"] = "known"
+
+
 class Memory(Struct, array_like=True, gc=False):
     """What a later reading must know of the events before it. Times are the server's own."""
 
@@ -35,10 +45,16 @@ class Memory(Struct, array_like=True, gc=False):
     doubtful: int = 0  # the time before an error, which is downtime if the server had crashed
     latest: datetime = datetime.min
     response: int = 0  # the model's last one
-    unbilled: list[int] = []  # the last response of each completed turn whose usage is yet to come
+    unbilled: list[int] = []  # format 1 kept these responses of completed turns in place of `runs`
     counted: Spent = NOTHING
     inherited: Spent = NOTHING
-    unbilled_time: dict[int, int] = {}  # how long each turn in `unbilled` took
+    runs: list[Run] = []  # those whose usage is yet to come, and always the last one
+    first_responses: list[int] = []  # one from each time that the server's totals began
+    zone: int | None = None  # the server's at the last change of status, if that showed it
+
+    @property
+    def awaits_usage(self) -> bool:
+        return any(run.awaits_usage for run in self.runs)
 
 
 class Translator:
@@ -51,9 +67,14 @@ class Translator:
         self._on_bad_field = on_bad_field
         # Where the last turn's end is in the facts. Its usage goes before it, once it is known.
         self._end_index: int | None = None
+        if len(memory.counted) < len(NOTHING):
+            self._upgrade()
+        self._notice_restart()
 
     def take(self, event: Record, at: datetime | None, written: float) -> None:
         memory, kind = self._memory, event.kind
+        if event.llm_response_id and memory.turn in ("open", "reopened"):
+            memory.runs[-1].response = mark(event.llm_response_id)
         if kind == "ConversationStateUpdateEvent":
             if event.key == "execution_status":
                 self._status(decode_text(event.value), at, written)
@@ -72,6 +93,8 @@ class Translator:
                 memory.turn = "sent back"
         elif kind == "ConversationErrorEvent" and memory.doubtful:
             self._add_to_last_turn(TurnRanOn(memory.doubtful))  # the server was up, to say so
+            for run in memory.runs[-1:]:
+                run.elapsed += memory.doubtful
         memory.doubtful = 0
 
     def rebase(self, former_response: int) -> None:
@@ -87,11 +110,30 @@ class Translator:
         self._price(0 if is_final else _MAX_UNBILLED)
         return self.pending.facts()
 
+    def _upgrade(self) -> None:
+        """From format 1, whose calls with no cost stay as it counted them."""
+        memory = self._memory
+        memory.inherited = (*memory.inherited[:UNPRICED], 0)
+        memory.counted = (*memory.counted, self._usage.through(memory.response)[UNPRICED])
+        memory.runs = [Run("completed", 0, last, awaits_usage=True) for last in memory.unbilled]
+        memory.unbilled = []
+        if memory.turn in ("open", "reopened"):
+            memory.runs.append(Run())
+
+    def _notice_restart(self) -> None:
+        """An older server starts its totals again on a resume, and forgets the calls before it."""
+        memory, usage = self._memory, self._usage
+        if usage.first_response and not any(first in usage for first in memory.first_responses):
+            if memory.first_responses:
+                memory.counted = memory.inherited = NOTHING
+            memory.first_responses.append(usage.first_response)
+
     def _status(self, status: str | None, at: datetime | None, written: float) -> None:
         memory = self._memory
         memory.doubtful = 0
         if status is None or at is None:
             self._on_bad_field("value" if status is None else "timestamp")
+        self._follow_zone(_zone_of(at, written) if at else None)
         if status == "running":
             if memory.turn != "sent back":  # or the hook's own time is part of the turn
                 memory.since = at
@@ -105,11 +147,21 @@ class Translator:
                 self._end(_ENDS[status], in_utc(at, written))
                 memory.since = at
 
+    def _follow_zone(self, zone: int | None) -> None:
+        """Daylight saving time may have begun or ended since the turn's clock started."""
+        memory = self._memory
+        if memory.since and zone is not None and memory.zone is not None:
+            memory.since += timedelta(seconds=zone - memory.zone)
+        memory.zone = zone
+
     def _open(self, at: datetime) -> None:
         memory = self._memory
         self._bill(self._usage.through(memory.response))
         self._price(_MAX_UNBILLED)
         self._end_index = None
+        if memory.turn == "none" or not memory.runs:
+            memory.runs.append(Run())
+        memory.runs[-1].status, memory.runs[-1].awaits_usage = None, False
         memory.turn = "open" if memory.turn == "none" else "reopened"
         self.pending.facts().append(TurnStarted(at))
 
@@ -128,9 +180,9 @@ class Translator:
     def _end(self, status: TurnStatus, at: datetime) -> None:
         memory, facts = self._memory, self.pending.facts()
         is_resumed = memory.turn == "reopened"
-        if status == "completed" and not is_resumed:
-            memory.unbilled.append(memory.response)
-            memory.unbilled_time[memory.response] = memory.elapsed
+        run = memory.runs[-1]
+        run.status, run.elapsed = status, run.elapsed + memory.elapsed
+        run.awaits_usage = bool(run.response) or status == "completed"  # or it spent nothing
         self._end_index = len(facts)
         # A conversation has one open turn at most, so any time will do for its start.
         facts.append(TurnEnded(status, at, memory.elapsed, started=at, is_resumed=is_resumed))
@@ -152,20 +204,33 @@ class Translator:
         """Adds what `totals` hold beyond the most that was ever counted, so nothing falls."""
         before = self._memory.counted
         self._memory.counted = after = tuple(map(max, before, self._own(totals)))
-        if after != before:
-            self._add_to_last_turn(Used(*map(sub, after, before)))
+        *used, unpriced = map(sub, after, before)
+        if any(used):
+            self._add_to_last_turn(Used(*used))
+        if unpriced and (runs := self._memory.runs) and runs[-1].price == "known":
+            runs[-1].price = "missing"
 
     def _price(self, may_wait: int) -> None:
         """Counts the unpriced turns. So many may go on waiting for their usage to be written."""
-        memory, times, waiting = self._memory, self._memory.unbilled_time, list[int]()
-        for response in reversed(memory.unbilled):
-            is_priced = self._usage.is_priced(response)
-            if is_priced is None and len(waiting) < may_wait:
-                waiting.insert(0, response)
-            elif not (memory.counted[-1] > 0 if is_priced is None else is_priced):
-                self._add_to_last_turn(Unpriced("completed", times.get(response, 0)))
-        memory.unbilled = waiting
-        memory.unbilled_time = {response: times.get(response, 0) for response in waiting}
+        runs = self._memory.runs
+        for run in reversed(runs):
+            if run.awaits_usage:
+                is_priced = self._usage.is_priced(run.response)
+                if is_priced is None and may_wait:
+                    may_wait -= 1
+                    continue
+                run.awaits_usage = False
+                if run.price == "known" and not (is_priced or self._is_priced_in_bulk(run)):
+                    run.price = "missing"
+            if run.status and run.price == "missing":
+                run.price = "said to be missing"
+                self._add_to_last_turn(Unpriced(run.status, run.elapsed))
+        runs[:-1] = [run for run in runs[:-1] if run.awaits_usage]
+
+    def _is_priced_in_bulk(self, run: Run) -> bool:
+        """Where runs and calls cannot be matched by their responses, any cost has to do."""
+        can_match = run.response and self._usage.first_response
+        return not can_match and self._memory.counted[COST] > 0
 
 
 def note(memory: Memory, event: Record, at: datetime | None) -> None:
@@ -177,11 +242,13 @@ def note(memory: Memory, event: Record, at: datetime | None) -> None:
 
 
 def in_utc(at: datetime | None, written: float) -> datetime:
-    """An event's time has no zone, but its file's time shows the zone, unless it was copied."""
     if at is None:
         return datetime.fromtimestamp(min(max(written, 0), 2**33), UTC)
-    at = at.replace(tzinfo=UTC)
-    ahead = at.timestamp() - written
+    return at.replace(tzinfo=UTC) - timedelta(seconds=_zone_of(at, written) or 0)
+
+
+def _zone_of(at: datetime, written: float) -> int | None:
+    """An event's time has no zone, but its file's time shows the zone, unless it was copied."""
+    ahead = at.replace(tzinfo=UTC).timestamp() - written
     zone = round(ahead / _ZONE_STEP) * _ZONE_STEP
-    is_shown = abs(ahead - zone) < _WRITE_DELAY and abs(zone) <= _FURTHEST_ZONE
-    return at - timedelta(seconds=zone) if is_shown else at
+    return zone if abs(ahead - zone) < _WRITE_DELAY and abs(zone) <= _FURTHEST_ZONE else None

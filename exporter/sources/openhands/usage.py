@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import accumulate, takewhile
+from operator import add
 from typing import Any
 from zlib import crc32
 
@@ -11,8 +12,10 @@ from exporter.core.counters import NANO
 from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
 from exporter.sources.openhands.records import BaseState, Meter, Tokens
 
-Spent = tuple[int, ...]  # input, output, cache read and cache write tokens, and then the cost
-NOTHING: Spent = (0,) * 5
+# Input, output, cache read and cache write tokens, the cost, and the calls that have no cost.
+Spent = tuple[int, ...]
+COST, UNPRICED = 4, 5
+NOTHING: Spent = (0,) * 6
 
 
 def mark(text: Any) -> int:
@@ -40,15 +43,22 @@ class Usage:
             return self.total
         own, count = self._places[response]
         moment = own.times[count - 1] if own.times else None
-        return _sum(
+        spent = _sum(
             calls.first(count if calls is own else calls.made_by(moment))
             for calls in self._calls.values()
         )
+        # Another meter's calls with no cost have no time, so they may well be a later turn's.
+        return (*spent[:UNPRICED], own.first(count)[UNPRICED])
 
     def is_priced(self, response: int) -> bool | None:
         """None while the response is not on record."""
         place = self._places.get(response)
-        return place[0].total[-1] > 0 if place else None
+        return place[0].total[COST] > 0 if place else None
+
+    @property
+    def first_response(self) -> int:
+        """Of any one meter. 0 if no call is on record by its response."""
+        return next(iter(self._places), 0)
 
     def inherited(self, forked_at: float, source: "Usage | None", last_copied: int) -> Spent:
         """What a fork was made with. Only priced calls have times, so others need more clues."""
@@ -60,7 +70,8 @@ class Usage:
                 else:
                     owner, count = self._places.get(last_copied, (None, 0))
                     count = count if owner is calls else 0
-            shares.append((*calls.first(count)[:-1], calls.cost_by(forked_at)))
+            copied = calls.first(count)
+            shares.append((*copied[:COST], calls.cost_by(forked_at), copied[UNPRICED]))
         return _sum(shares)
 
     @cached_property
@@ -81,7 +92,8 @@ class _Calls:
     def __init__(self, meter: Meter) -> None:
         self.meter = meter
         self.is_sound = True
-        self.total = self._totals(meter.accumulated_token_usage or Tokens(), meter.accumulated_cost)
+        spent = self._totals(meter.accumulated_token_usage or Tokens(), meter.accumulated_cost)
+        self.total = (*spent, self._unpriced_calls(spent[COST]))
 
     @cached_property
     def times(self) -> list[float]:
@@ -118,7 +130,16 @@ class _Calls:
             self._totals(tokens, costs[index].cost if costs else 0)
             for index, tokens in enumerate(self.meter.token_usages)
         )
-        return list(accumulate(each, lambda left, right: _sum((left, right)), initial=NOTHING))
+        sums = accumulate(each, lambda a, b: tuple(map(add, a, b)), initial=NOTHING[:UNPRICED])
+        # Nothing says which calls had no cost, so they are taken to be evenly spread.
+        share = self.total[UNPRICED] / max(len(self.meter.token_usages), 1)
+        return [(*spent, round(share * count)) for count, spent in enumerate(sums)]
+
+    def _unpriced_calls(self, cost: int) -> int:
+        if cost and not self.meter.costs:  # only the total is kept
+            return 0
+        made = sum(bool(t.prompt_tokens or t.completion_tokens) for t in self.meter.token_usages)
+        return max(made - sum(bool(entry.cost) for entry in self.meter.costs), 0)
 
     def _totals(self, tokens: Tokens, dollars: Any) -> Spent:
         return (

@@ -19,14 +19,15 @@ TOKENS = {
 class Conversation:
     """Each event is a second after the one before. `zone` is the server's, in hours."""
 
-    def __init__(self, root, number=1, now=START, zone=0):
+    def __init__(self, root, number=1, now=START, zone=0, parent=None):
         self.id = f"{number:032x}"
         self.path = root / self.id
         self.now = self.created = now
         self.files = []
         self.meters = {}
-        self._zone = zone
+        self.zone = zone
         self._source = None
+        self._parent = parent and str(uuid.UUID(int=parent))
         (self.path / "events").mkdir(parents=True)
 
     def tag(self, tags=TAGS):
@@ -36,6 +37,7 @@ class Conversation:
             "tags": tags,
             "created_at": self.created.isoformat(),
             "forked_from_conversation_id": self._source,
+            "parent_conversation_id": self._parent,
         }
         self._write("meta.json", meta)
         return self
@@ -67,7 +69,7 @@ class Conversation:
 
     def event(self, kind, **fields):
         self.wait(1)
-        at = (self.now + timedelta(hours=self._zone)).replace(tzinfo=None).isoformat()
+        at = (self.now + timedelta(hours=self.zone)).replace(tzinfo=None).isoformat()
         event_id = uuid.uuid5(uuid.UUID(self.id), at)
         event = {"id": str(event_id), "timestamp": at, "text": "CANARY", **fields, "kind": kind}
         self.files.append(self._write(f"events/event-{len(self.files):05}-{event_id}.json", event))
@@ -94,7 +96,7 @@ class Conversation:
 
     def fork(self, number, keep_usage):
         """The copies come first, as on a server. `tag` then writes its meta.json."""
-        fork = Conversation(self.path.parent, number, self.wait(1).now, self._zone)
+        fork = Conversation(self.path.parent, number, self.wait(1).now, self.zone)
         fork.files = [
             fork._write(f"events/{file.name}", json.loads(file.read_text())) for file in self.files
         ]

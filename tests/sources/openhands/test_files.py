@@ -189,3 +189,12 @@ def test_a_root_that_is_a_level_off_says_what_it_should_hold(rig, caplog):
     Conversation(rig.root / "conversations").tag().run()
     rig.start()
     assert "--openhands-root must hold" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "conversations"), [("npm-cache", 0), ("uv-cache", 1)])
+def test_an_agents_cache_in_the_root_is_ignored(rig, name, conversations):
+    (rig.root / name / "_cacache").mkdir(parents=True)
+    for number in range(conversations):
+        rig.conversation(number).run()
+    assert rig.start().dropped() == {}
+    assert rig.health.unreadable_sessions == 0

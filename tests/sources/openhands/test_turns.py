@@ -146,3 +146,13 @@ def test_derive_takes_openhands_kinds_and_a_new_rule_recounts(rig):
     rig.reload()
     scrape = rig.settle()
     assert (scrape("custom_total"), scrape("turns_total")) == (5, 3)
+
+
+@pytest.mark.parametrize("zone", [1, 3])
+def test_a_change_of_daylight_saving_time_adds_no_time(rig, zone):
+    conversation = rig.conversation(zone=2).status("running").tool().save()
+    conversation.zone = zone
+    conversation.status("finished")
+    assert rig.start().dropped() == {}
+    (arm,) = rig.snapshot.arms.values()
+    assert arm.settled["wallTimeMs"] == 3_000_000

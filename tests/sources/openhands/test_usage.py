@@ -1,5 +1,32 @@
 """Tokens and cost, which are written apart from the events and later than they."""
 
+import pytest
+
+
+def price(rig):
+    """The arm's dollars, its completed and its failed unpriced turns, and their seconds."""
+    (arm,) = rig.snapshot.arms.values()
+    keys = ("costUsd", "unpricedTurns", "unpricedFailures", "unpricedTimeMs")
+    cost, completed, failed, time = (arm.settled.get(key, 0) for key in keys)
+    return cost / 1e9, completed, failed, time / 1e6
+
+
+@pytest.fixture(params=["live", "restarting", "replayed"])
+def follow(request, rig):
+    """Call it after each run. Whichever way they are read, the last call takes in all of them."""
+    if request.param != "replayed":
+        rig.go_live()
+
+    def read(is_last=False):
+        if request.param == "live":
+            rig.settle()
+        elif request.param == "restarting" or is_last:
+            rig.start()
+        if is_last:
+            rig.lose_patience().settle()
+
+    return read
+
 
 def test_late_usage_reaches_the_counters_with_no_turn_and_no_sample(rig):
     rig.go_live()
@@ -38,6 +65,67 @@ def test_a_model_with_no_price_is_unpriced_and_not_free(rig):
     rig.conversation().run(meter="local", cost=0).run().run("error", meter="local", cost=0)
     scrape = rig.start()
     assert (scrape("unpriced_turns_total"), scrape("input_tokens_total")) == (1, 300)
+
+
+@pytest.mark.parametrize(("end", "seconds"), [("error", 2), ("stuck", 3), ("paused", 3)])
+def test_a_failed_run_with_no_price_is_unpriced_for_its_time(rig, follow, end, seconds):
+    conversation = rig.conversation().run(end)
+    follow()
+    conversation.run(end, meter="local", cost=0)
+    follow(is_last=True)
+    assert price(rig) == (0.25, 0, 1, seconds)
+
+
+def test_a_run_that_fails_before_any_call_is_free(rig, follow):
+    rig.conversation().status("running").status("error")
+    follow(is_last=True)
+    assert price(rig) == (0, 0, 0, 0)
+
+
+@pytest.mark.parametrize("meter", ["default", "condenser"])
+def test_a_run_with_a_price_for_only_some_calls_is_unpriced(rig, follow, meter):
+    conversation = rig.conversation().run()
+    follow()
+    conversation.status("running").call(meter, cost=0)
+    conversation.save()
+    follow()
+    conversation.tool().save().status("finished")
+    follow(is_last=True)
+    assert price(rig) == (0.5, 1, 0, 3)
+
+
+def test_runs_after_the_server_stopped_recording_are_unpriced(rig, follow):
+    conversation = rig.conversation().run()
+    follow()
+    conversation.status("running").tool().status("finished")
+    follow()
+    conversation.status("running").tool().status("paused")
+    follow(is_last=True)
+    assert price(rig) == (0.25, 1, 1, 6)
+
+
+@pytest.mark.parametrize("cost", [0.125, 1])
+@pytest.mark.parametrize("is_seen_empty", [False, True])
+def test_totals_that_start_again_add_up(rig, cost, is_seen_empty):
+    conversation = rig.conversation().run()
+    rig.start()
+    conversation.meters = {}
+    if is_seen_empty:
+        conversation.save()
+        rig.settle()
+    conversation.run(meter="resumed", cost=cost)
+    rig.settle()
+    conversation.run(meter="resumed", cost=cost)
+    assert rig.start()("input_tokens_total") == 300
+    assert price(rig) == (0.25 + 2 * cost, 0, 0, 0)
+
+
+def test_what_the_server_forgot_before_it_was_read_is_unpriced(rig):
+    conversation = rig.conversation().run()
+    conversation.meters = {}
+    conversation.run(meter="resumed")
+    rig.start()
+    assert price(rig) == (0.25, 1, 0, 3)
 
 
 def test_a_turn_whose_usage_never_comes_is_unpriced_in_the_end(rig):
