@@ -10,8 +10,8 @@ from exporter.core.recount import missed_rules
 from exporter.core.session import Session
 from exporter.outputs.published import Health
 from exporter.pipeline.bookkeeper import Bookkeeper
-from exporter.pipeline.history import ends_of_logs, with_history
 from exporter.pipeline.children import with_parents
+from exporter.pipeline.history import ends_of_logs, with_history
 from exporter.pipeline.progress import Progress
 from exporter.pipeline.reader import Batch, Job, read_batch
 from exporter.pipeline.recounts import Recounts

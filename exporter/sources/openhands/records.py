@@ -46,6 +46,9 @@ class Record(Struct, gc=False):
     observation: Observation | None = None
     hook_event_type: Any = None
     blocked: Any = None
+    tool_call_id: Any = None
+    tool_kind: Any = None
+    status: Any = None
 
 
 class Tokens(Struct, frozen=True, gc=False):

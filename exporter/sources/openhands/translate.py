@@ -17,6 +17,8 @@ _ZONE_STEP = 900
 _WRITE_DELAY = 2
 _FURTHEST_ZONE = 14 * 3600
 _MAX_UNBILLED = 16
+_MAX_ACP_CALLS = 16
+_ACP_TOOL_KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch")
 _ENDS: dict[str, TurnStatus] = {
     "finished": "completed",
     "error": "failed",
@@ -51,6 +53,7 @@ class Memory(Struct, array_like=True, gc=False):
     runs: list[Run] = []  # those whose usage is yet to come, and always the last one
     first_responses: list[int] = []  # one from each time that the server's totals began
     zone: int | None = None  # the server's at the last change of status, if that showed it
+    acp_calls: list[int] = []  # the last few that were counted
 
     @property
     def awaits_usage(self) -> bool:
@@ -88,6 +91,8 @@ class Translator:
         elif kind == "AgentErrorEvent":
             # No tool need have run, so the name may be the model's own text.
             self.pending.tool_result("", is_error=True)
+        elif kind == "ACPToolCallEvent":
+            self._acp_tool_call(event)
         elif kind == "HookExecutionEvent":
             if event.hook_event_type == "Stop" and event.blocked is True and memory.turn == "none":
                 memory.turn = "sent back"
@@ -127,6 +132,15 @@ class Translator:
             if memory.first_responses:
                 memory.counted = memory.inherited = NOTHING
             memory.first_responses.append(usage.first_response)
+
+    def _acp_tool_call(self, event: Record) -> None:
+        """An ACP agent may write an event for each update of a call. The call counts at its end."""
+        memory, call = self._memory, mark(event.tool_call_id)
+        if event.status in ("completed", "failed") and call not in memory.acp_calls:
+            memory.acp_calls = [*memory.acp_calls, call][-_MAX_ACP_CALLS:]
+            self.pending.tool_calls += 1
+            tool = event.tool_kind if event.tool_kind in _ACP_TOOL_KINDS else ""
+            self.pending.tool_result(tool, event.status == "failed")
 
     def _status(self, status: str | None, at: datetime | None, written: float) -> None:
         memory = self._memory

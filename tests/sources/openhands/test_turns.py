@@ -156,3 +156,12 @@ def test_a_change_of_daylight_saving_time_adds_no_time(rig, zone):
     assert rig.start().dropped() == {}
     (arm,) = rig.snapshot.arms.values()
     assert arm.settled["wallTimeMs"] == 3_000_000
+
+
+def test_an_acp_agents_tool_call_counts_once_however_often_it_is_updated(rig):
+    conversation = rig.conversation().status("running")
+    for call, status in [("1", "in_progress"), ("2", "failed"), *[("1", "completed")] * 2]:
+        conversation.event("ACPToolCallEvent", tool_call_id=call, status=status, tool_kind="edit")
+    conversation.status("finished")
+    scrape = rig.start()
+    assert (scrape("tool_calls_total"), scrape("tool_errors_total")) == (2, 1)
