@@ -38,9 +38,12 @@ def merge_recount(session: Session, recount: Session, ids: Collection[int], plan
         for rule_id, is_complete in session.rules.items()
         if rule_id in plan.revision_of
     }
+    # What came between turns would have settled, had the rule been there to count it.
+    is_at_rest = not (session.is_in_turn or session.running)
     return structs.replace(
         session,
         settled=settled,
+        settlements=session.settlements + is_at_rest,
         running={key: n for key, n in {**plan.kept(session.running), **running}.items() if n},
         arms=session.arms | arms,
         rules=rules | dict.fromkeys(ids, True),

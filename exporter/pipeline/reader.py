@@ -153,7 +153,12 @@ class _Reader:
 
 def _differ(before: Session, after: Session, facts: list[Fact]) -> bool:
     """True if the session may now add something else to its arms."""
-    return bool(facts) or before.checked != after.checked or len(before.rules) != len(after.rules)
+    return (
+        bool(facts)
+        or before.checked != after.checked
+        or before.settlements != after.settlements
+        or len(before.rules) != len(after.rules)
+    )
 
 
 def _failed_path(source: Source, key: SessionKey, error: OSError) -> str:

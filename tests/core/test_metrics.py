@@ -12,8 +12,12 @@ from exporter.ledger.schema import FILE
 from tests.ledger.test_formats import FORMATS
 from tests.support.logs import USAGE
 
-CACHED = Metric("cached", "Cache reads per tool call", "tokens", None, "cacheReadTokens", "toolCalls")
-FAILED_TIME = Metric("failedTime", "Failed time per turn", "ms", None, "failedTimeMs", "turns", 1000)
+CACHED = Metric(
+    "cached", "Cache reads per tool call", "tokens", None, "cacheReadTokens", "toolCalls"
+)
+FAILED_TIME = Metric(
+    "failedTime", "Failed time per turn", "ms", None, "failedTimeMs", "turns", 1000
+)
 
 
 @pytest.fixture

@@ -149,6 +149,6 @@ def test_what_format_1_held_back_after_a_last_turn_reaches_the_arm_with_the_row(
         (stored,) = db.execute(f"SELECT state FROM sessions WHERE {is_row}").fetchone()
         state = json.loads(stored[4:]) | {"running": count}
         db.execute(f"UPDATE sessions SET state = ? WHERE {is_row}", [pack(state)])
-    before = rig.start()("tool_calls_total")
     shutil.rmtree(rig.log("ses_kept").path.parent)
-    assert rig.settle()("tool_calls_total") == before + 1
+    scrape = rig.start()
+    assert scrape("tool_calls_total") == scrape("analysis_moment", term="toolCalls") == 4 + 1
