@@ -45,11 +45,11 @@ def _pages(path: Path, position: tuple[str, int]) -> Iterator[tuple[tuple[str, i
     from exporter.ledger.view import LedgerView
 
     with closing(LedgerView(path)) as view:
-        if metadata := view.metadata():
-            sequence = position[1] if position[0] == metadata.id else 0
+        if ledger := view.ledger_id():
+            sequence = position[1] if position[0] == ledger else 0
             while page := view.samples(sequence):
                 sequence = page[-1][0]
-                yield (metadata.id, sequence), "\n".join(text for _, text in page)
+                yield (ledger, sequence), "\n".join(text for _, text in page)
 
 
 def _parse_id(text: str) -> tuple[str, int]:

@@ -12,9 +12,10 @@ from exporter.core.bridge import Sample
 from exporter.core.facts import SessionKey
 from exporter.core.session import Session
 from exporter.ledger.database import Damaged, connect_to_read, guarded, unpack
-from exporter.ledger.schema import FORMAT, METADATA, SESSION, LedgerMetadata
+from exporter.ledger.schema import FORMAT, SESSION
 
 _PAGE = 1000
+_ANY_METADATA = json.Decoder(dict[str, Any])
 
 
 class LedgerView:
@@ -29,10 +30,11 @@ class LedgerView:
         with self._lock:
             self._db.close()
 
-    def metadata(self) -> LedgerMetadata | None:
+    def ledger_id(self) -> str | None:
+        """It decodes no other field, so it can read a ledger of any format."""
         with self._reading():
             rows = self.query("SELECT value FROM head")
-            return unpack(rows[0][0], METADATA) if rows else None
+            return unpack(rows[0][0], _ANY_METADATA)["id"] if rows else None
 
     def session(self, key: SessionKey) -> Session | None:
         query = "SELECT state FROM sessions WHERE source = ? AND agent = ? AND id = ?"
