@@ -1,6 +1,6 @@
-"""Simulates experiments, looks after every 20 sessions, and counts the verdicts.
+"""Simulates experiments, looks at them all the while, and counts the verdicts.
 
-python benchmarks/false_verdicts.py [--runs N] [--min-sessions N] [SCENARIO ...]
+python -m benchmarks.false_verdicts [--runs N] [SCENARIO ...]
 """
 
 import argparse
@@ -9,14 +9,14 @@ import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from benchmarks.biases import BIASES, SAVINGS, Bias, folded_arms
+from benchmarks.looks import SESSIONS_A_DAY, looks
 from exporter.analysis import verdicts
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.core.counts import add
 from exporter.core.metrics import Thresholds, built_in_ratios
 from exporter.core.sums import SESSIONS, add_sums, sums_of
 
-LOOK_EVERY = 20
-SESSIONS_A_DAY = 500
 RATIOS = built_in_ratios(Thresholds())
 
 
@@ -30,12 +30,10 @@ class Scenario:
     correlated: bool = False  # several turns over about a day, as hard or easy as their session
     failure_rate: float = 0.01
     hang_rate: float = 0.002
-    cost_factor: float = 1  # this and the next three apply to the treatment only
-    more_failures: float = 0
-    more_hangs: float = 0
-    unpriced: float = 0
+    cost_factor: float = 1  # the treatment's
     metrics: tuple[str, ...] = ()  # as in an experiment's definition
     watched: tuple[str, ...] = ()  # the metrics whose verdicts count; all, unless set
+    counted: tuple[str, ...] = ("higher", "lower")
     sessions: int = 5000
 
 
@@ -52,12 +50,6 @@ NO_EFFECT = {
     "ramp": Scenario(0.05, ramp_to=0.5, correlated=True),
     "ramp-slight": Scenario(0.4, ramp_to=0.5, correlated=True),
 }
-# With steady costs, a biased comparison would win a verdict soonest.
-TRAPS = {
-    "hangs": Scenario(sigma=0.3, more_hangs=0.15, watched=COST),
-    "failures": Scenario(sigma=0.3, failure_rate=0.02, more_failures=0.1, watched=COST),
-    "unpriced": Scenario(sigma=0.3, unpriced=0.2, watched=COST),
-}
 EFFECTS = {
     "cost+20%": Scenario(cost_factor=1.2, watched=COST[:1], sessions=10_000),
     "cost-20%": Scenario(cost_factor=0.8, watched=COST[:1], sessions=10_000),
@@ -66,7 +58,7 @@ EFFECTS = {
     "cost+20%-named": Scenario(cost_factor=1.2, metrics=COST[:1], sessions=10_000),
     "cost+10%-named": Scenario(cost_factor=1.1, metrics=COST[:1], sessions=40_000),
 }
-SCENARIOS = NO_EFFECT | TRAPS | EFFECTS
+SCENARIOS = NO_EFFECT | BIASES | SAVINGS | EFFECTS
 
 
 class _Arm:
@@ -86,6 +78,17 @@ def first_verdict(scenario, seed):
     """How many sessions there were at the first verdict, or None if none came."""
     rng = random.Random(f"{seed} {scenario}")
     design = Design(metrics=list(scenario.metrics) or None)
+    for arms in (folded_arms if isinstance(scenario, Bias) else _arms)(scenario, rng):
+        for comparison in verdicts.analyse(design, arms).comparisons:
+            is_watched = not scenario.watched or comparison.metric.key in scenario.watched
+            if is_watched and comparison.verdict in scenario.counted:
+                return sum(arm.sessions for arm in arms.values())
+    return None
+
+
+def _arms(scenario, rng):
+    """The arms' sums at each look."""
+    looked_at = set(looks(scenario.sessions))
     ramp_at = rng.uniform(1, 5) * SESSIONS_A_DAY
     arms = {key: _Arm() for key in ("control", "treatment")}
     due = defaultdict(list)
@@ -101,24 +104,14 @@ def first_verdict(scenario, seed):
         for arm, before, after in due.pop(number, ()):
             arm.before += [] if before is None else [before]
             arm.after.append(after)
-        if (number + 1) % LOOK_EVERY == 0 and _has_verdict(design, arms, scenario.watched):
-            return number + 1
-    return None
-
-
-def _has_verdict(design, arms, watched):
-    arms = {key: arm.look() for key, arm in arms.items()}
-    return any(
-        comparison.verdict in ("higher", "lower")
-        for comparison in verdicts.analyse(design, arms).comparisons
-        if not watched or comparison.metric.key in watched
-    )
+        if number + 1 in looked_at:
+            yield {key: arm.look() for key, arm in arms.items()}
 
 
 def _session(scenario, is_treated, rng):
     """The session's counts after each turn, and how many sessions later that is."""
-    if rng.random() < scenario.hang_rate + is_treated * scenario.more_hangs:
-        yield 0, {Thresholds().hung_turns: 1}
+    if rng.random() < scenario.hang_rate:
+        yield 0, {"openTurns": 1, Thresholds().hung_turns: 1}
         return
     hardness = rng.lognormvariate(0, 0.7) if scenario.correlated else 1
     delay, counts = 0, {}
@@ -139,31 +132,28 @@ def _turn(scenario, is_treated, hardness, rng):
         "toolErrors": sum(rng.random() < 0.03 * hardness for _ in range(calls)),
         "wallTimeMs": int(5e6 * hardness * rng.lognormvariate(0, scenario.sigma)),
     }
-    if rng.random() < scenario.failure_rate * hardness + is_treated * scenario.more_failures:
-        return turn | {"turnFailures": 1}
+    if rng.random() < scenario.failure_rate * hardness:
+        times = dict.fromkeys(("failedTimeMs", "unpricedTimeMs"), turn["wallTimeMs"])
+        return turn | times | {"turnFailures": 1, "unpricedFailures": 1}
     turn["inputTokens"] = int(3000 * size)
     turn["outputTokens"] = int(400 * hardness * rng.lognormvariate(0, scenario.sigma))
-    if is_treated and rng.random() < scenario.unpriced:
-        return turn | {"unpricedTurns": 1}
     return turn | {"costUsd": int(1e7 * size * (scenario.cost_factor if is_treated else 1))}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", default=list(SCENARIOS))
-    parser.add_argument("--runs", type=int, default=400)
-    parser.add_argument("--min-sessions", type=int, default=verdicts.MIN_SESSIONS)
+    parser.add_argument("--runs", type=int, default=200)
     options = parser.parse_args()
     if unknown := set(options.scenarios) - set(SCENARIOS):
         parser.error(f"no scenario {unknown.pop()}; choose from {', '.join(SCENARIOS)}")
-    verdicts.MIN_SESSIONS = options.min_sessions
     for name in options.scenarios:
         runs = (first_verdict(SCENARIOS[name], seed) for seed in range(options.runs))
         needed = [sessions or float("inf") for sessions in runs]
         early = sum(sessions <= 5000 for sessions in needed)
-        line = f"{name:12} a verdict by 5,000 sessions in {early}/{options.runs}"
+        line = f"{name:20} a verdict by 5,000 sessions in {early}/{options.runs}"
         line += f" ({early / options.runs:.1%})"
-        if name in EFFECTS:
+        if name in EFFECTS | SAVINGS:
             most = sorted(needed)[int(0.8 * options.runs)]
             line += f"; half by {statistics.median_high(needed):,}, 80% by {most:,}"
         print(line, flush=True)

@@ -1,13 +1,15 @@
 """What the analysis takes: how an experiment was set up, and sums that add across replicas."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import date
 
 from msgspec import Struct
 
+from exporter.analysis.doubts import MIN_SESSIONS
+from exporter.analysis.intervals import Estimate
 from exporter.analysis.outcomes import OutcomeSums
 from exporter.analysis.periods import Period, day_of
-from exporter.core.metrics import Direction
+from exporter.core.metrics import ALWAYS_JUDGED, Direction, Metric
 from exporter.core.outcomes import OutcomeOptions
 from exporter.core.sums import NO_SUMS, Sums
 
@@ -16,7 +18,7 @@ _USUAL_CONTROLS = ("control", "baseline", "stable")
 
 class Design(Struct, frozen=True, kw_only=True):
     alpha: float = 0.05
-    tuning_sessions: int = 5000
+    tuning_sessions: int | None = None
     control: str | None = None
     shares: Mapping[str, float] | None = None  # the declared ones: positive, and adding up to 1
     metrics: list[str] | None = None
@@ -30,10 +32,23 @@ class Design(Struct, frozen=True, kw_only=True):
         """The days of assignment that are analysed, `since` and `until` included."""
         return range(day_of(self.since or date.min), day_of(self.until or date.max) + 1)
 
-    def control_among(self, variants: Iterable[str]) -> str | None:
-        found = sorted(variants)
+    def control_among(self, arms: Mapping[str, "ArmSums"]) -> str | None:
+        found = sorted(self.contenders(arms))
         candidates = (self.control, *_USUAL_CONTROLS, *found)
         return next((key for key in candidates if key in found), None)
+
+    def contenders(self, arms: Mapping[str, "ArmSums"]) -> list[str]:
+        """With no config, a variant with a handful of sessions beside two real ones is a stray."""
+        if self.control is not None or len(arms) < 3:
+            return list(arms)
+        second = sorted(arm.sessions for arm in arms.values())[-2]
+        return [key for key, arm in arms.items() if arm.sessions >= min(MIN_SESSIONS, second // 10)]
+
+    def chooses(self, metric: Metric) -> bool:
+        return self.metrics is None or metric.key in self.metrics or metric.key in ALWAYS_JUDGED
+
+    def options_of(self, outcome: str) -> OutcomeOptions:
+        return self.outcomes.get(outcome, OutcomeOptions())
 
     def draws(self, variant: str) -> bool:
         """False for a variant to which the declared split gives no sessions."""
@@ -50,3 +65,15 @@ class ArmSums(Struct, frozen=True):
 
     def sums(self, ratio: str) -> Sums:
         return self.ratios.get(ratio, NO_SUMS)
+
+    def covered(self, ratio: str) -> int:
+        """How many of its sessions are in the ratio's sums. Those sums count units."""
+        return self.sums(ratio).n
+
+    def estimate(self, ratio: str, scale: int = 1) -> Estimate | None:
+        return Estimate.of(self.sums(ratio), self.covered(ratio), scale)
+
+    def share(self, ratio: str) -> float:
+        """The ratio's value, or 0 with nothing to divide by."""
+        sums = self.sums(ratio)
+        return sums.m / sums.d if sums.d else 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from exporter.core.counters import NANO
 from exporter.core.metrics import COST_PER_OUTCOME, OUTCOME_METRIC
@@ -25,6 +25,15 @@ class OutcomeSums(Struct, frozen=True):
     lowest: int = 0  # rounded outwards, in billionths
     highest: int = 0
     is_share: bool = True  # every value is 0 or 1
+
+    @property
+    def due(self) -> int:
+        """The sessions that have waited long enough to have a value."""
+        return self.sessions.n + self.later.n
+
+    @property
+    def coverage(self) -> float:
+        return self.valued.n / self.sessions.n if self.sessions.n else 0
 
 
 def outcome_sums(
@@ -62,16 +71,15 @@ def outcome_sums(
 
 def added(parts: Sequence[OutcomeSums], last_value_day: int) -> OutcomeSums:
     """One arm's sums on several replicas. `last_value_day` is the whole fleet's."""
-    whole = OutcomeSums(last_value_day=last_value_day)
+    valued, sessions, later = NO_SUMS, NO_SUMS, NO_SUMS
     for part in parts:
-        sessions = (
-            part.sessions.plus(part.later) if part.last_day <= last_value_day else part.sessions
-        )
-        whole = structs.replace(
-            whole, valued=whole.valued.plus(part.valued), sessions=whole.sessions.plus(sessions)
-        )
-    lowest, highest, is_share = scale_of(parts)
-    return structs.replace(whole, lowest=lowest, highest=highest, is_share=is_share)
+        valued, sessions = valued.plus(part.valued), sessions.plus(part.sessions)
+        if part.last_day <= last_value_day:
+            sessions = sessions.plus(part.later)
+        else:
+            later = later.plus(part.later)
+    last_day = max((part.last_day for part in parts), default=0)
+    return OutcomeSums(valued, sessions, later, last_value_day, last_day, *scale_of(parts))
 
 
 def scale_of(parts: Iterable[OutcomeSums]) -> tuple[int, int, bool]:

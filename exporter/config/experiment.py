@@ -54,7 +54,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     until: date | None = None
     metrics: list[str] | None = None  # those that get a verdict; all of them, unless set
     alpha: Annotated[float, Meta(ge=1e-6, le=0.5)] = Design().alpha
-    tuning_sessions: Annotated[int, Meta(ge=1, le=10**9)] = Design().tuning_sessions
+    tuning_sessions: Annotated[int, Meta(ge=1, le=10**9)] | None = None
     hung_turn_seconds: Annotated[int, Meta(ge=1, le=10**6)] = Thresholds().hung_turn_seconds
 
 

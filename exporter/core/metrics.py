@@ -33,29 +33,51 @@ class Metric(NamedTuple):
     def ratio(self) -> str:
         return ratio_name(self.quantity, self.per)
 
+    @property
+    def outcome(self) -> str | None:
+        """The name of the outcome that it is made from."""
+        is_outcome = self.key.startswith((OUTCOME_METRIC, COST_PER_OUTCOME))
+        return self.key.partition(".")[2] if is_outcome else None
+
 
 METRICS = (
     Metric("turnsPerSession", "Turns per session", "count", None, "turns"),
     Metric("openTurnsPerSession", "Hung turns per session", "count", "lower", "openTurns"),
     Metric("costUsdPerSession", "Cost per session", "usd", "lower", "costUsd", None, NANO),
     Metric("failureRate", "Failure rate", "share", "lower", "errorTurns", "turns"),
+    Metric("cancellationRate", "Cancellation rate", "share", "lower", "turnCancellations", "turns"),
     Metric("toolCallsPerTurn", "Tool calls per turn", "count", None, "toolCalls", "turns"),
     Metric("wallTimeMsPerTurn", "Wall time per turn", "ms", "lower", "wallTimeMs", "turns", 1000),
     Metric("inputTokensPerCompletedTurn", "Input tokens per completed turn",
            "tokens", "lower", "inputTokens", "completedTurns"),
     Metric("outputTokensPerCompletedTurn", "Output tokens per completed turn",
            "tokens", "lower", "outputTokens", "completedTurns"),
-    Metric("costUsdPerCompletedTurn", "Cost per completed turn",
+    Metric("costUsdPerCompletedTurn", "Total cost per completed turn",
            "usd", "lower", "costUsd", "completedTurns", NANO),
     Metric("toolErrorRate", "Tool error rate", "share", "lower", "toolErrors", "toolCalls"),
 )  # fmt: skip
 
+# These get a verdict whatever an experiment's `metrics` names.
+ALWAYS_JUDGED = ("failureRate", "cancellationRate", "openTurnsPerSession")
+
 # Ratios that are not shown. The analysis uses them to tell whether a metric can be trusted.
-CHECKS = (("completedTurns", "turns"), ("unpricedTurns", "completedTurns"))
+CHECKS = (
+    COMPLETED_TURNS := "completedTurns/turns",
+    COMPLETED_TIME := "completedTimeMs/completedTurns",
+    UNPRICED_COMPLETED := "unpricedTurns/completedTurns",
+    UNPRICED_TURNS := "allUnpricedTurns/turns",
+    UNENDED_TURNS := "unendedTurns/turns",
+    UNPRICED_TIME := "unpricedTimeMs/wallTimeMs",
+    CACHED_TOKENS := "cachedTokens/completedTurns",
+)
 
 FORMULAS = {
     "errorTurns": "turnFailures - turnCancellations",
     "completedTurns": "turns - turnFailures",
+    "completedTimeMs": "wallTimeMs - failedTimeMs",
+    "allUnpricedTurns": "unpricedTurns + unpricedFailures",
+    "unendedTurns": "openTurns",  # running or hung
+    "cachedTokens": "cacheReadTokens + cacheWriteTokens",
 }
 
 
@@ -76,10 +98,11 @@ def ratio_name(quantity: str, per: str | None = None) -> str:
 
 def built_in_ratios(thresholds: Thresholds) -> list[Ratio]:
     formulas = FORMULAS | {"openTurns": thresholds.hung_turns}  # a running turn is no evidence
-    pairs = dict.fromkeys((*((metric.quantity, metric.per) for metric in METRICS), *CHECKS))
+    names = dict.fromkeys((*(metric.ratio for metric in METRICS), *CHECKS))
     return [
-        Ratio(ratio_name(of, per), formulas.get(of, of), per and formulas.get(per, per))
-        for of, per in pairs
+        Ratio(name, formulas.get(of, of), formulas.get(per, per) or None)
+        for name in names
+        for of, _, per in [name.partition("/")]
     ]
 
 

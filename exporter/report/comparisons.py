@@ -1,26 +1,20 @@
 """The JSON of an experiment's analysis, with the words that every view of it shows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Literal
 
 from msgspec import Struct
 
+from exporter.analysis.doubts import Reason
 from exporter.analysis.evidence import ArmSums, Design
+from exporter.analysis.readings import has_unpriced_turns
 from exporter.analysis.summary import Summary
-from exporter.analysis.verdicts import (
-    Comparison,
-    Findings,
-    Reason,
-    Tone,
-    Verdict,
-    analyse,
-    mean,
-    unpriced_turns,
-)
+from exporter.analysis.verdicts import Comparison, Findings, Tone, Verdict, analyse, mean
 from exporter.core.metrics import Metric, Unit
 from exporter.report.numbers import NOTHING, amount, lift_text, priced
-from exporter.report.wording import conclusion, headline, why_and_remedy
+from exporter.report.reasons import coverage_notes, why_and_remedy
+from exporter.report.wording import conclusion, headline
 
 
 class MetricInfo(Struct, rename="camel"):
@@ -37,6 +31,7 @@ class AnalysedArm(Struct, rename="camel"):
     observed_share: float | None
     means: dict[str, float | None]
     mean_texts: dict[str, str]
+    coverage: dict[str, int]  # the sessions of each metric that covers fewer than the arm has
 
 
 class SampleRatio(Struct, rename="camel"):
@@ -73,6 +68,7 @@ class Headline(Struct):
 class Analysis(Struct, rename="camel"):
     headlines: list[Headline]
     conclusion: str
+    notes: list[str]
     control: str | None
     alpha: float
     since: date | None
@@ -85,15 +81,18 @@ class Analysis(Struct, rename="camel"):
 
 def analysis_result(summary: Summary, names: Mapping[str, str]) -> Analysis:
     design, sums = summary.design, summary.sums
-    findings = analyse(design, sums, summary.rules)
+    findings = analyse(design, sums, summary.metrics)
     arms = {key: _arm(key, sums, design, findings.metrics) for key in sums}
     means = arms[findings.control].means if findings.control is not None else {}
-    comparisons = [_comparison(c, means[c.metric.key], findings) for c in findings.comparisons]
+    comparisons = [
+        _comparison(c, means[c.metric.key], findings, names) for c in findings.comparisons
+    ]
     lifts = {(c.variant, c.metric): c.text.lift for c in comparisons if c.lift is not None}
     by_variant = {key: [c for c in findings.comparisons if c.variant == key] for key in sums}
     return Analysis(
         headlines=[Headline(key, *headline(own)) for key, own in by_variant.items() if own],
         conclusion=conclusion(findings, names, lifts),
+        notes=list(coverage_notes(findings.metrics, sums, names)),
         control=findings.control,
         alpha=design.alpha,
         since=design.since,
@@ -106,23 +105,27 @@ def analysis_result(summary: Summary, names: Mapping[str, str]) -> Analysis:
 
 
 def _arm(
-    key: str, sums: Mapping[str, ArmSums], design: Design, metrics: list[Metric]
+    key: str, sums: Mapping[str, ArmSums], design: Design, metrics: Sequence[Metric]
 ) -> AnalysedArm:
     arm, everyone = sums[key], sum(arm.sessions for arm in sums.values())
     declared = None if design.shares is None else design.shares.get(key, 0)
     observed = arm.sessions / everyone if everyone else None
-    result = AnalysedArm(key, arm.sessions, declared, observed, {}, {})
+    result = AnalysedArm(key, arm.sessions, declared, observed, {}, {}, {})
     for metric in metrics:
         result.means[metric.key] = value = mean(arm, metric)
         result.mean_texts[metric.key] = (
-            priced(value, is_partial=unpriced_turns(arm) > 0)
+            priced(value, is_partial=has_unpriced_turns(arm))
             if metric.unit == "usd"
             else amount(value, metric.unit)
         )
+        if (covered := arm.covered(metric.ratio)) < arm.sessions:
+            result.coverage[metric.key] = covered
     return result
 
 
-def _comparison(found: Comparison, base: float | None, findings: Findings) -> ComparisonResult:
+def _comparison(
+    found: Comparison, base: float | None, findings: Findings, names: Mapping[str, str]
+) -> ComparisonResult:
     def change(value: float | None) -> str:
         return amount(value, found.metric.unit, is_change=True)
 
@@ -135,5 +138,5 @@ def _comparison(found: Comparison, base: float | None, findings: Findings) -> Co
     )
     if found.reason:
         result.reason = found.reason
-        result.explanation, result.remedy = why_and_remedy(found.reason, findings)
+        result.explanation, result.remedy = why_and_remedy(found, findings, names)
     return result

@@ -33,6 +33,7 @@ def blocks(experiments: Sequence[ExperimentResult]) -> Iterator[Block]:
         analysis = experiment.analysis
         yield Heading(" / ".join(filter(None, (experiment.agent, experiment.name))))
         yield Sentence(analysis.conclusion)
+        yield from map(Sentence, analysis.notes)
         yield from map(Sentence, experiment.fleet.notes if experiment.fleet else ())
         if experiment.variants:
             yield _arms(experiment)

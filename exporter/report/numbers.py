@@ -1,5 +1,6 @@
 """Numbers as people read them."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from math import floor, log10
 
@@ -26,6 +27,14 @@ def amount(value: float | None, unit: Unit, *, is_change: bool = False) -> str:
         case "share":
             return f"{sign}{_digits(100 * size)}{' pp' if is_change else '%'}"
     return sign + _digits(size)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
 
 
 def lift_text(lift: float | None) -> str:

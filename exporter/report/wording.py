@@ -3,60 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from exporter.analysis.verdicts import MIN_SESSIONS, Comparison, Findings, Reason, Tone
+from exporter.analysis.doubts import SHORTAGES, Reason
+from exporter.analysis.verdicts import Comparison, Findings, Tone
 from exporter.core.metrics import CUSTOM_METRIC
+from exporter.report.numbers import listed
+from exporter.report.reasons import why_and_remedy
 
 _FOUND: tuple[Tone, ...] = ("better", "worse", "differs")
-_EARLY = {Reason.too_few_sessions, Reason.too_little_data, Reason.not_chosen}
-_WHY_AND_REMEDY = {
-    Reason.not_chosen: (
-        "The experiment's `metrics` does not name this one.",
-        "Take it as a hint, and name it in the next experiment.",
-    ),
-    Reason.not_in_split: (
-        "The declared split gives one of the two arms no sessions.",
-        "Declare both variants with a positive weight, or name another `control`.",
-    ),
-    Reason.shares_moved: (
-        "The arms' shares changed along the way, so one arm's sessions are older.",
-        "Set `since: {since}`, or end the experiment with an `until` before the change. "
-        "To ramp up, lower `holdout` and leave the weights alone.",
-    ),
-    Reason.sample_ratio_mismatch: (
-        "The sessions are not split as the weights declare, so some may be missing.",
-        "Check that the weights match the agent's and that no arm loses logs, then set `since` "
-        "to the day after the fix.",
-    ),
-    Reason.too_few_sessions: (
-        f"An arm has fewer than {MIN_SESSIONS} sessions.",
-        "Wait for more sessions, or widen `since` and `until` if they are set.",
-    ),
-    Reason.open_turns_differ: (
-        "One arm leaves more turns unfinished, and those turns are missing from its figures.",
-        "Find out why its turns hang or crash, then set `since` to the day after the fix.",
-    ),
-    Reason.unpriced: (
-        "An arm has no recorded cost.",
-        "Have the agent record its cost, or compare tokens.",
-    ),
-    Reason.too_little_data: (
-        "Too few sessions have a part in this metric.",
-        "Wait for more sessions that do.",
-    ),
-    Reason.unpriced_shares_differ: (
-        "One arm has more turns with no recorded cost, so it only looks cheaper.",
-        "Have the agent record every model's cost, or compare tokens.",
-    ),
-    Reason.failure_rates_differ: (
-        "One arm has more failed or cancelled turns, which may record no cost.",
-        "Go by the cost per completed turn.",
-    ),
-}
-
-
-def why_and_remedy(reason: Reason, findings: Findings) -> tuple[str, str]:
-    why, remedy = _WHY_AND_REMEDY[reason]
-    return why, remedy.format(since=findings.steady_since)
+_EARLY = {*SHORTAGES, Reason.not_chosen}
 
 
 def headline(comparisons: Sequence[Comparison]) -> tuple[Tone, str]:
@@ -85,15 +39,22 @@ def conclusion(
     by_variant: dict[str, list[Comparison]] = {}
     for comparison in findings.comparisons:
         by_variant.setdefault(comparison.variant, []).append(comparison)
-    clauses = (f"{names[key]} {_clause(own, lifts)}" for key, own in by_variant.items())
+    clauses = (
+        f"{names[key]} {_clause(own, lifts, findings, names)}" for key, own in by_variant.items()
+    )
     return f"Against {names[findings.control]}, {'; '.join(clauses)}."
 
 
-def _clause(comparisons: Sequence[Comparison], lifts: Mapping[tuple[str, str], str]) -> str:
+def _clause(
+    comparisons: Sequence[Comparison],
+    lifts: Mapping[tuple[str, str], str],
+    findings: Findings,
+    names: Mapping[str, str],
+) -> str:
     changes = []
     for verdict in ("lower", "higher"):
         if found := [_named(c, lifts) for c in comparisons if c.verdict == verdict]:
-            changes.append(f"{verdict} {_listed(found)}")
+            changes.append(f"{verdict} {listed(found)}")
     reasons = Counter(c.reason for c in comparisons if c.reason and c.is_chosen)
     if changes or any(comparison.verdict == "undecided" for comparison in comparisons):
         shown = f"has {', but '.join(changes)}" if changes else "shows no clear difference so far"
@@ -102,9 +63,9 @@ def _clause(comparisons: Sequence[Comparison], lifts: Mapping[tuple[str, str], s
                 f"{shown}, but most verdicts are withheld because one arm leaves turns unfinished"
             )
         return f"{shown}, with {reasons.total()} of its verdicts withheld" if reasons else shown
-    reason = next((reason for reason, _ in reasons.most_common()), None)
-    why = _WHY_AND_REMEDY[reason][0] if reason else "The experiment's `metrics` names none."
-    return f"gets no verdict: {_inside(why.removesuffix('.'))}"
+    ((reason, _),) = reasons.most_common(1)
+    why, _ = why_and_remedy(next(c for c in comparisons if c.reason == reason), findings, names)
+    return f"gets no verdict. {why.removesuffix('.')}"
 
 
 def _named(comparison: Comparison, lifts: Mapping[tuple[str, str], str]) -> str:
@@ -112,10 +73,6 @@ def _named(comparison: Comparison, lifts: Mapping[tuple[str, str], str]) -> str:
     title = metric.title if metric.key.startswith(CUSTOM_METRIC) else _inside(metric.title)
     lift = lifts.get((comparison.variant, metric.key))
     return f"{title} ({lift})" if lift else title
-
-
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
 
 
 def _inside(text: str) -> str:

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.false_verdicts import EFFECTS, NO_EFFECT, TRAPS, first_verdict
+from benchmarks.false_verdicts import BIASES, EFFECTS, NO_EFFECT, SAVINGS, first_verdict
 from exporter.analysis import verdicts
+
+pytestmark = pytest.mark.slow
 
 
 def rate(scenario, runs, sessions):
@@ -24,9 +26,20 @@ def test_a_ramp_misleads_only_if_it_goes_unnoticed(monkeypatch):
     assert rate(NO_EFFECT["ramp"], runs=2, sessions=4000) == 1
 
 
-@pytest.mark.parametrize("name", TRAPS)
-def test_turns_that_record_no_cost_do_not_make_an_arm_cheaper(name):
-    assert rate(TRAPS[name], runs=2, sessions=3000) == 0
+@pytest.mark.parametrize("name", BIASES)
+def test_work_that_was_not_measured_wins_no_verdict(name):
+    assert rate(BIASES[name], runs=2, sessions=3000) == 0
+
+
+@pytest.mark.parametrize("name", sorted(BIASES.keys() - {"zero-costs", "long-turns", "hangs"}))
+def test_it_would_win_one_with_no_other_reading(name, monkeypatch):
+    monkeypatch.setattr(verdicts, "other_readings", lambda *_: ())
+    assert rate(BIASES[name], runs=2, sessions=5000) == 1
+
+
+@pytest.mark.parametrize("name", SAVINGS)
+def test_a_real_saving_is_found_among_ordinary_failures(name):
+    assert rate(SAVINGS[name], runs=3, sessions=5000) == 1
 
 
 def test_a_cost_that_is_a_fifth_higher_gets_its_verdict():

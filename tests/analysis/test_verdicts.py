@@ -14,7 +14,7 @@ from exporter.report.document import experiment_results
 
 FIRST = day_of(date(2026, 3, 1))
 EVEN = {"by": "random"}
-FAILED = {"turns": 1, "turnFailures": 1}
+FAILED = {"turns": 1, "turnFailures": 1, "unpricedFailures": 1}
 UNPRICED = {"turns": 1, "unpricedTurns": 1, "outputTokens": 100}
 COSTS = ("costUsdPerSession", "costUsdPerCompletedTurn")
 TOKENS = "outputTokensPerCompletedTurn"
@@ -25,10 +25,10 @@ def usual(count, size=1):
     return [{"turns": 1, "outputTokens": n, "costUsd": n * 10**6} for n in sizes]
 
 
-def delta(variant, sessions, day=0):
+def delta(variant, sessions, day=0, unknown=()):
     bridge, arms = Bridge(Plan()), {"exp": Membership(variant, (FIRST + day) * DAY, settlements=-1)}
     for counts in sessions:
-        bridge.add("", Session(), Session(settled=counts, arms=arms), live=True)
+        bridge.add("", Session(), Session(settled=counts, arms=arms, unknown=unknown), live=True)
     return bridge.deltas()[0]
 
 
@@ -63,14 +63,14 @@ def test_errors_that_are_gone_get_a_verdict():
 
 
 @pytest.mark.parametrize(
-    ("status", "rate"), [({}, "higher"), ({"turnCancellations": 1}, "undecided")]
+    ("status", "rate"), [({}, "failureRate"), ({"turnCancellations": 1}, "cancellationRate")]
 )
-def test_turns_that_do_not_complete_withhold_only_cost_per_session(status, rate):
+def test_turns_that_do_not_complete_get_a_verdict_and_withhold_cost(status, rate):
     found = outcomes(
         result(delta("a", usual(420)), delta("b", usual(336) + [FAILED | status] * 84))
     )
-    assert found["failureRate"] == rate
-    assert [found[cost] for cost in COSTS] == ["failure_rates_differ", "undecided"]
+    assert found[rate] == "higher"
+    assert [found[cost] for cost in COSTS] == ["unpriced_shares_differ"] * 2
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_turns_that_do_not_complete_withhold_only_cost_per_session(status, rate)
     [
         ({"openTurns": 1}, "open_turns_differ"),
         (UNPRICED, "unpriced_shares_differ"),
-        (FAILED, "failure_rates_differ"),
+        (FAILED, "unpriced_shares_differ"),
     ],
 )
 def test_a_biased_metric_that_was_not_chosen_is_not_offered_as_a_hint(odd, bias):
@@ -92,7 +92,7 @@ def test_too_few_sessions_give_no_verdict_and_no_interval():
     found = result(delta("a", usual(500)), delta("b", usual(49, 9)))
     assert set(outcomes(found).values()) == {"too_few_sessions"}
     assert comparison(found, TOKENS).interval is None
-    assert "fewer than 50 sessions" in found.analysis.conclusion
+    assert "b has 49 sessions. At least 50 are needed." in found.analysis.conclusion
 
 
 def test_a_ratio_that_rests_on_one_session_is_withheld():
@@ -102,11 +102,42 @@ def test_a_ratio_that_rests_on_one_session_is_withheld():
     assert outcomes(found)["toolErrorRate"] == "too_little_data"
 
 
+def test_a_reason_names_the_metric_the_arm_and_the_numbers():
+    calls = [{"turns": 1, "toolCalls": 2}]
+    arms = delta("a", calls * 4 + usual(96)), delta("b", calls * 100)
+    found = result(*arms, variants={"a": {"label": "Baseline"}, "b": {}})
+    why = comparison(found, "toolErrorRate").explanation
+    assert why.startswith("Tool error rate: only 4 sessions in Baseline called a tool")
+    assert why.endswith("At least 10 are needed.")
+
+
+def test_a_metric_that_no_arm_has_is_left_out():
+    assert "toolErrorRate" not in outcomes(result(delta("a", usual(60)), delta("b", usual(60))))
+
+
+def test_failures_get_a_verdict_whatever_metrics_names():
+    arms = delta("a", usual(196) + [FAILED] * 4), delta("b", usual(140) + [FAILED] * 60)
+    found = outcomes(result(*arms, metrics=[TOKENS]))
+    assert found["failureRate"] == "higher"
+    assert found["cancellationRate"] == found["openTurnsPerSession"] == "undecided"
+
+
+def test_a_variant_that_cures_hangs_can_still_be_cheaper():
+    found = result(delta("a", usual(340, 2) + [{"openTurns": 1}] * 60), delta("b", usual(400)))
+    assert outcomes(found)["costUsdPerSession"] == "lower"
+
+
+def test_a_stray_variant_is_not_the_control():
+    found = result(delta("test", usual(2)), delta("v1", usual(1000)), delta("v2", usual(1000, 2)))
+    assert (found.analysis.control, outcomes(found, "v2")[TOKENS]) == ("v1", "higher")
+
+
 def test_hanging_turns_get_a_verdict_and_withhold_the_others():
     found = outcomes(
         result(delta("a", usual(400)), delta("b", usual(340) + [{"openTurns": 1}] * 60))
     )
     assert found.pop("openTurnsPerSession") == "higher"
+    assert (found.pop("failureRate"), found.pop("cancellationRate")) == ("undecided", "undecided")
     assert set(found.values()) == {"open_turns_differ"}
 
 
@@ -146,7 +177,7 @@ def test_fewer_comparisons_give_narrower_intervals():
     options = (chosen, result(*arms), result(*arms, delta("c", usual(200))))
     one, ten, twenty = (comparison(found, TOKENS).interval[1] for found in options)
     assert one < ten < twenty
-    assert outcomes(chosen)["failureRate"] == "not_chosen"
+    assert outcomes(chosen)["turnsPerSession"] == "not_chosen"
 
 
 def ramp(*shares):

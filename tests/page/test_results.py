@@ -45,7 +45,7 @@ def test_each_variant_gets_its_verdict_in_words_and_its_interval_around_zero(rig
     expect(page.locator(".sentence")).to_have_text(analysis["conclusion"])
     expect(page.locator(".scope")).to_have_text("One replica")
     expect(page.locator(".arm").nth(1)).to_contain_text("25% declared")
-    expect(page.locator(".note")).to_contain_text("Go by the cost per completed turn.")
+    expect(page.locator(".note")).to_contain_text("of the work in Bold has no recorded cost")
 
     better, worse = row(page, "Brief", "Output tokens"), row(page, "Bold", "Failure rate")
     undecided = row(page, "same", "Failure rate")

@@ -88,7 +88,7 @@ def test_names_stay_text_in_the_terminal(hostile):
     assert "\x1b" not in text
     assert r"=SUM(A1)|<script>\x1b[2J\n[x]" in text
     assert "not recorded" in text
-    assert "(1) An arm has fewer than 50 sessions. Wait" in text
+    assert "(1) control has 1 session. At least 50 are needed. Wait" in text
 
 
 def test_names_stay_text_in_markdown(hostile):

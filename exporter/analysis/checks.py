@@ -1,0 +1,65 @@
+"""What keeps a metric from being compared between two arms, whatever its interval says."""
+
+from collections.abc import Iterator
+
+from exporter.analysis.doubts import MIN_EFFECTIVE_UNITS, MIN_SESSIONS, Doubt, Reason
+from exporter.analysis.evidence import ArmSums, Design
+from exporter.analysis.intervals import errors_wide, standard_error
+from exporter.analysis.readings import Pair, has_unpriced_turns
+from exporter.core.metrics import CACHED_TOKENS, Metric
+
+
+def is_unrecorded(arm: ArmSums, metric: Metric) -> bool:
+    """True if its turns add up to no cost, tokens or time only because the logs have none."""
+    sums = arm.sums(metric.ratio)
+    if sums.m or not sums.d:
+        return False
+    return has_unpriced_turns(arm) if metric.unit == "usd" else metric.unit in ("ms", "tokens")
+
+
+def gaps(metric: Metric, pair: Pair) -> Iterator[Doubt]:
+    """Why there is too little to work out an interval from. The most basic cause comes first."""
+    key, arm = min(pair.arms, key=lambda named: named[1].sessions)
+    if arm.sessions < MIN_SESSIONS:
+        yield Doubt(Reason.too_few_sessions, key, arm.sessions)
+    for key, arm in pair.arms:
+        if is_unrecorded(arm, metric):
+            reason = Reason.unpriced if metric.unit == "usd" else Reason.not_recorded
+            yield Doubt(reason, key, arm.sessions)
+        outcome = arm.outcomes.get(metric.outcome or "")
+        if outcome and not outcome.valued.n and outcome.due >= MIN_SESSIONS:
+            yield Doubt(Reason.no_values, key, outcome.due)
+    for key, arm in pair.arms:
+        if (covered := arm.covered(metric.ratio)) < MIN_SESSIONS:
+            yield Doubt(Reason.too_few_covered, key, covered, arm.sessions)
+        found = arm.estimate(metric.ratio)
+        if (units := found.effective_units if found else 0) < MIN_EFFECTIVE_UNITS:
+            yield Doubt(Reason.too_little_data, key, units)
+
+
+def hung_turns_differ(pair: Pair, design: Design) -> Doubt | None:
+    """Tested at the whole of alpha, so that it tends to be noticed before it wins a verdict."""
+    control, variant = (arm.estimate("openTurns") for _, arm in pair.arms)
+    if not (control and variant) or control.value == variant.value:
+        return None
+    wide = errors_wide(control.sessions + variant.sessions, design.alpha, design.tuning_sessions)
+    if abs(variant.value - control.value) <= wide * standard_error(control, variant):
+        return None
+    return pair.doubt(Reason.open_turns_differ, lambda arm: arm.share("openTurns"))
+
+
+def cached_tokens_differ(metric: Metric, pair: Pair, has_verdict: bool) -> Doubt | None:
+    """Some models count cached tokens among their input tokens, and some do not."""
+    if metric.quantity != "inputTokens":
+        return None
+    (low, cached, key), (high, other_cached, other) = sorted(
+        (arm.share(metric.ratio), arm.share(CACHED_TOKENS), key) for key, arm in pair.arms
+    )
+    # A count that is below its cached tokens cannot include them.
+    if (cached > low) != (other_cached > high):
+        figures = (key, low, cached) if cached > low else (other, high, other_cached)
+        return Doubt(Reason.cached_tokens_differ, *figures)
+    # Any other may. But then it would be a coincidence if they were just what the arm lacks.
+    if has_verdict and cached <= low and abs(high - low - cached) < (high - low) / 4:
+        return Doubt(Reason.cached_tokens_differ, key, low, cached)
+    return None

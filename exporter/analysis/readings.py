@@ -1,0 +1,141 @@
+"""The ways in which a metric can be read when some work was not measured.
+
+A check that waits until a bias is significant comes too late: the false verdict comes first.
+So a verdict must hold under every reading.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from exporter.analysis.doubts import Doubt, Reason
+from exporter.analysis.evidence import ArmSums, Design
+from exporter.analysis.intervals import Estimate
+from exporter.analysis.outcomes import filled, scale_of
+from exporter.core.metrics import (
+    COMPLETED_TIME,
+    COMPLETED_TURNS,
+    OUTCOME_METRIC,
+    UNENDED_TURNS,
+    UNPRICED_COMPLETED,
+    UNPRICED_TIME,
+    UNPRICED_TURNS,
+    Metric,
+)
+
+
+class Pair(NamedTuple):
+    control_key: str
+    variant_key: str
+    control: ArmSums
+    variant: ArmSums
+
+    @property
+    def arms(self) -> tuple[tuple[str, ArmSums], ...]:
+        return (self.control_key, self.control), (self.variant_key, self.variant)
+
+    def doubt(self, reason: Reason, figure: Callable[[ArmSums], float]) -> Doubt:
+        """About the arm whose figure is higher."""
+        (high, key), (low, _) = sorted(((figure(arm), key) for key, arm in self.arms), reverse=True)
+        return Doubt(reason, key, high, low)
+
+
+class Reading(NamedTuple):
+    control: Estimate
+    variant: Estimate
+    doubt: Doubt | None = None  # what to say if it contradicts the record; None if time cures that
+
+    @property
+    def difference(self) -> float:
+        return self.variant.value - self.control.value
+
+    @property
+    def sessions(self) -> int:
+        return self.control.sessions + self.variant.sessions
+
+
+def other_readings(
+    metric: Metric, pair: Pair, recorded: Reading, design: Design
+) -> Iterator[Reading | Doubt]:
+    """A doubt stands in for a reading that cannot be worked out."""
+    if metric.outcome and metric.key.startswith(OUTCOME_METRIC):
+        if design.options_of(metric.outcome).missing is None:
+            yield from _with_unrated_sessions(metric, metric.outcome, pair)
+        return
+    if metric.unit == "usd":
+        # By time, since a turn that ran away cost more. By turns, since a log may have no times.
+        for ratio in (UNPRICED_TIME, UNPRICED_TURNS):
+            yield from _with_unpriced_work(ratio, pair, recorded)
+    elif metric.quantity == "wallTimeMs":
+        yield from _over_completed_turns(metric, pair)
+    if metric.per is None and metric.quantity != "openTurns":
+        yield from _with_unended_turns(pair, recorded)
+
+
+def has_unpriced_turns(arm: ArmSums) -> bool:
+    if arm.covered(UNPRICED_TURNS) < arm.sessions and _failed_share(arm):
+        return True  # 0.1.0 did not count what failed turns spent
+    return bool(arm.sums(UNPRICED_TURNS).m or arm.sums(UNPRICED_COMPLETED).m)
+
+
+def _with_unpriced_work(ratio: str, pair: Pair, recorded: Reading) -> Iterator[Reading | Doubt]:
+    """`ratio` is the share of an arm's work that has no cost. It is priced like the rest."""
+    for key, arm in pair.arms:
+        if arm.covered(ratio) < arm.sessions and has_unpriced_turns(arm):
+            yield Doubt(Reason.earlier_release, key, arm.sessions - arm.covered(ratio))
+    if not any(arm.sums(ratio).m for _, arm in pair.arms):
+        return
+    doubt = pair.doubt(Reason.unpriced_shares_differ, lambda arm: arm.share(ratio))
+    if doubt.figure >= 1:
+        yield doubt
+        return
+
+    def priced(cost: Estimate, arm: ArmSums) -> Estimate:
+        if (share := arm.estimate(ratio)) is None:
+            return cost
+        factor = 1 / (1 - share.value)
+        return cost.times(factor, share.variance * factor**4)
+
+    yield Reading(
+        priced(recorded.control, pair.control), priced(recorded.variant, pair.variant), doubt
+    )
+
+
+def _with_unended_turns(pair: Pair, recorded: Reading) -> Iterator[Reading]:
+    """A slower arm has more turns under way, and so far they have added nothing to its sessions."""
+    control, variant = (arm.estimate(UNENDED_TURNS) for _, arm in pair.arms)
+    if control and variant and (control.value or variant.value):
+        yield Reading(
+            recorded.control.times(1 + control.value, control.variance),
+            recorded.variant.times(1 + variant.value, variant.variance),
+        )
+
+
+def _over_completed_turns(metric: Metric, pair: Pair) -> Iterator[Reading | Doubt]:
+    doubt = pair.doubt(Reason.failure_rates_differ, _failed_share)
+    if not doubt.figure:
+        return
+    for key, arm in pair.arms:
+        if arm.covered(COMPLETED_TIME) < arm.sessions:
+            yield Doubt(Reason.earlier_release, key, arm.sessions - arm.covered(COMPLETED_TIME))
+    control, variant = (arm.estimate(COMPLETED_TIME, metric.scale) for _, arm in pair.arms)
+    yield Reading(control, variant, doubt) if control and variant else doubt
+
+
+def _with_unrated_sessions(metric: Metric, name: str, pair: Pair) -> Iterator[Reading]:
+    """With the sessions that have no value at the lowest value, and then at the highest."""
+    arms = [arm.outcomes[name] for _, arm in pair.arms]
+    coverage = sum(arm.valued.n for arm in arms) / sum(arm.sessions.n for arm in arms)
+    lowest, highest, is_share = scale_of(arms)
+    doubt = pair.doubt(Reason.coverage_differs, lambda arm: arm.outcomes[name].coverage)
+    for fill in () if coverage == 1 else (0, metric.scale) if is_share else (lowest, highest):
+        found = [Estimate.of(filled(arm, fill), arm.sessions.n, metric.scale) for arm in arms]
+        # Filling in shrinks every difference by the coverage. A margin needs it at its true size.
+        offset = fill / metric.scale * (1 - 1 / coverage)
+        control, variant = (arm.times(1 / coverage).plus(offset) for arm in found if arm)
+        yield Reading(control, variant, doubt)
+
+
+def _failed_share(arm: ArmSums) -> float:
+    """Of its turns, with the cancelled ones."""
+    completed = arm.sums(COMPLETED_TURNS)
+    return 1 - completed.m / completed.d if completed.d else 0

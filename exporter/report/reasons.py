@@ -1,0 +1,134 @@
+"""Why a verdict is withheld and what to do about it, in plain words."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from exporter.analysis.doubts import MIN_EFFECTIVE_UNITS, MIN_SESSIONS, Doubt, Reason
+from exporter.analysis.evidence import ArmSums
+from exporter.analysis.verdicts import Comparison, Findings
+from exporter.core.metrics import Metric
+from exporter.report.numbers import amount, counted, listed
+
+# Sessions from before a fix stay in the sums, so a fix alone would not bring the verdict.
+_THEN_SINCE = "then set `since` to the day after the fix."
+_WAIT = "Wait for more sessions, or widen `since` and `until` if they are set."
+_DENOMINATORS = {
+    "toolCalls": "called a tool",
+    "completedTurns": "completed a turn",
+    "turns": "ended a turn",
+}
+
+
+def why_and_remedy(
+    comparison: Comparison, findings: Findings, names: Mapping[str, str]
+) -> tuple[str, str]:
+    """A reason that holds for a whole arm names no metric, so that it is said only once."""
+    metric = comparison.metric
+    reason, key, figure, other_figure = comparison.doubt or Doubt(Reason.not_chosen)
+    other_key = findings.control if key == comparison.variant else comparison.variant
+    arm, other = names.get(key, key), names[other_key or ""]
+    sessions = counted(int(figure), "session")
+    share, other_share = amount(figure, "share"), amount(other_figure, "share")
+    match reason:
+        case Reason.not_chosen:
+            return (
+                "The experiment's `metrics` does not name this one.",
+                "Take it as a hint, and name it in the next experiment.",
+            )
+        case Reason.not_in_split:
+            return (
+                f"The declared split gives {arm} no sessions.",
+                f"Declare it with a positive weight, {_THEN_SINCE}",
+            )
+        case Reason.shares_moved:
+            return (
+                "The arms' shares changed along the way, so one arm's sessions are older.",
+                f"Set `since: {findings.steady_since}`, or end the experiment with an `until` "
+                "before the change. To ramp up, lower `holdout` and leave the weights alone.",
+            )
+        case Reason.sample_ratio_mismatch:
+            return (
+                f"{arm} has {share} of the sessions where the weights declare {other_share}, "
+                "so some may be missing.",
+                "Check that the weights match the agent's and that no arm loses logs, "
+                + _THEN_SINCE,
+            )
+        case Reason.too_few_sessions:
+            return f"{arm} has {sessions}. At least {MIN_SESSIONS} are needed.", _WAIT
+        case Reason.too_few_covered:
+            return (
+                f"{metric.title}: it covers {figure:,} of the {other_figure:,} sessions in {arm}. "
+                f"At least {MIN_SESSIONS} are needed.",
+                _WAIT,
+            )
+        case Reason.too_little_data:
+            did = _DENOMINATORS.get(metric.per or "", "had a success")
+            return (
+                f"{metric.title}: only {sessions} in {arm} {did}, or they outweigh the rest. "
+                f"At least {MIN_EFFECTIVE_UNITS} are needed.",
+                _WAIT,
+            )
+        case Reason.unpriced:
+            return (
+                f"Cost: none of the {sessions} in {arm} has a recorded cost.",
+                f"Have the agent record every turn's cost, {_THEN_SINCE}",
+            )
+        case Reason.not_recorded:
+            return (
+                f"{metric.title}: the logs of the {sessions} in {arm} record none.",
+                f"Have the agent log each turn's start, end and usage, {_THEN_SINCE}",
+            )
+        case Reason.no_values:
+            return (
+                f"{metric.title}: none of the {sessions} in {arm} has a value.",
+                f"Send the outcome {metric.outcome} for them, under that name.",
+            )
+        case Reason.coverage_differs:
+            return (
+                f"{metric.title}: {share} of the sessions in {arm} have a value, and {other_share} "
+                f"in {other}. Those without one could account for the difference.",
+                "Send a value for every session, or declare what no value means with `missing`.",
+            )
+        case Reason.earlier_release:
+            return (
+                f"Cost and wall time: 0.1.0 counted {sessions} in {arm}, and did not keep what "
+                "failed turns spent or how long they and unpriced turns took.",
+                "Upgrade every replica, then set `since` to the day after the upgrade.",
+            )
+        case Reason.open_turns_differ:
+            return (
+                f"{arm} has {amount(100 * figure, 'count')} hung turns in 100 sessions, and "
+                f"{other} {amount(100 * other_figure, 'count')}. Their cost and time are missing.",
+                f"Find out why its turns hang or crash, {_THEN_SINCE}",
+            )
+        case Reason.unpriced_shares_differ:
+            return (
+                f"Cost: {share} of the work in {arm} has no recorded cost, and {other_share} in "
+                f"{other}. Priced like the rest, it changes the result.",
+                "Have the agent record every turn's whole cost, or mend the failures that record "
+                f"none, {_THEN_SINCE}",
+            )
+        case Reason.failure_rates_differ:
+            return (
+                f"{metric.title}: {share} of the turns in {arm} failed or were cancelled, and "
+                f"{other_share} in {other}. Completed turns alone do not give the same result.",
+                f"Find out why those turns do not complete, {_THEN_SINCE}",
+            )
+        case Reason.cached_tokens_differ:
+            return (
+                f"{metric.title}: the {amount(figure, 'tokens')} of {arm} seem to leave out its "
+                f"{amount(other_figure, 'tokens')} cached tokens, unlike those of {other}.",
+                f"Have both arms log input tokens with the cached ones included, {_THEN_SINCE}",
+            )
+
+
+def coverage_notes(
+    metrics: Iterable[Metric], arms: Mapping[str, ArmSums], names: Mapping[str, str]
+) -> Iterator[str]:
+    """One for each metric that covers fewer sessions than its arms have."""
+    for metric in metrics:
+        covered = {key: arm.covered(metric.ratio) for key, arm in arms.items() if arm.sessions}
+        if any(count < arms[key].sessions for key, count in covered.items()):
+            parts = [
+                f"{n:,} of {arms[key].sessions:,} in {names[key]}" for key, n in covered.items()
+            ]
+            yield f"{metric.title} covers only some sessions: {listed(parts)}."
