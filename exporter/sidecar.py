@@ -166,10 +166,10 @@ class Sidecar:
 
     def _reload(self) -> bool:
         """True when a new config has taken effect."""
-        if not self._loader.has_changed():
-            return False
         try:
-            config = _servable(self._loader.load())
+            if not (loaded := self._loader.reload()):
+                return False
+            config = _servable(loaded)
         except UserError as error:
             self.health.is_config_valid = False
             self._problems.report(Failed.config, str(error), always=True)

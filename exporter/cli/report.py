@@ -123,7 +123,7 @@ def _print(results: "Results", form: str | None) -> None:
         for row in comparison_rows(results.experiments):
             write(row)
         for experiment in results.experiments:
-            for note in experiment.fleet.notes if experiment.fleet else ():
+            for note in experiment.all_notes:
                 click.echo(printable(f"{experiment.name}: {note}"), err=True)
     else:
         from exporter.report.layout import blocks

@@ -4,6 +4,7 @@ It runs inside the agent, so what cannot be recorded is a warning, never an exce
 """
 
 import os
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -21,7 +22,8 @@ from exporter.config.enrollment import (
     variants_of,
 )
 from exporter.config.experiment import Experiment, Variant
-from exporter.config.folder import load_experiments, read_folder
+from exporter.config.folder import Declared, load_experiments, read_folder
+from exporter.config.reloading import Reloading
 from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
 from exporter.errors import UserError
 
@@ -45,6 +47,8 @@ class Recorder:
         self._clock = clock
         self._files = read_folder(self._config).experiments
         self._experiments = load_experiments(self._files).experiments
+        self._reloading = Reloading[Declared]()
+        self._config_lock = threading.Lock()
 
     def session(
         self,
@@ -79,13 +83,15 @@ class Recorder:
         return RecordedSession(append, arms, variants_of(experiments, arms))
 
     def _current_experiments(self) -> Mapping[str, Experiment]:
-        files = self._files
         try:
-            if (files := read_folder(self._config).experiments) != self._files:
-                self._experiments = load_experiments(files).experiments
+            with self._config_lock:
+                if (files := read_folder(self._config).experiments) != self._files:
+                    self._files = files
+                    self._reloading.start(partial(load_experiments, files), files)
+                if declared := self._reloading.finished():
+                    self._experiments = declared.experiments
         except UserError as error:
             log.warning("the config is invalid, so the last good one stays: %s", error)
-        self._files = files
         return self._experiments
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from inspect import iscoroutinefunction
 from types import CodeType
 from typing import Any
@@ -10,6 +11,7 @@ from msgspec import Struct, json
 
 from exporter.config.paths import Where, condition, getter
 from exporter.config.validation import ConfigError, convert
+from exporter.config.watchdog import watched
 from exporter.core.metrics import Direction
 from exporter.core.rules import Event, Rule
 
@@ -51,10 +53,14 @@ class Derive(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
         )
         fingerprint = _digest(code) if callable(self.value) else outline
         wanted = frozenset(events) if events else None
-        return Rule(experiment, name, fingerprint, outline, wanted, self._measure())
+        return Rule(
+            experiment, name, fingerprint, outline, wanted, self._measure(), callable(self.value)
+        )
 
     def _measure(self) -> Callable[[Event], object]:
         value = getter(self.value, Event, "value") if isinstance(self.value, str) else self.value
+        if callable(self.value):
+            value = partial(watched, self.value)
         amount: Callable[[Event], object] = value or (lambda _: 1)
         if not self.where:
             return amount

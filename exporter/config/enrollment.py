@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from exporter.config.experiment import Experiment, Variant
+from exporter.config.split_guard import SPLIT_SECONDS, SplitSetAside
 from exporter.config.splits import SplitContext
 from exporter.core.facts import MAX_NAME_LENGTH
 from exporter.core.problems import type_and_place
@@ -61,6 +62,9 @@ def choose_arms(
         arms[name] = None
         try:
             variant = experiment.split(context)
+        except SplitSetAside:
+            on_failure(f"{name} is set aside, as it took over {SPLIT_SECONDS:g} seconds")
+            continue
         except (Exception, SystemExit) as error:
             on_failure(f"{name} raised {type_and_place(error)}")
             continue

@@ -4,12 +4,14 @@ import logging
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from exporter.config.folder import Declared, Files, Folder, load_experiments, read_folder
+from exporter.config.reloading import Reloading
 from exporter.config.settings import PATH_SETTINGS, Settings, variable_for
 from exporter.config.validation import ConfigError, convert
 from exporter.config.yaml_file import parse_yaml
@@ -31,14 +33,19 @@ class ConfigLoader:
         self._overrides = overrides
         self._loaded: Folder | str | None = None
         self._seen: Folder | str | None = None
+        self._reloading = Reloading[Config]()
 
     def load(self) -> Config:
         self._loaded = self._seen = folder = self._read()
-        if isinstance(folder, str):
-            raise UserError(folder)
-        for path, why in folder.ignored.items():
-            log.warning("%s is not read: %s", path, why)
-        return Config(self._settings(folder.settings), load_experiments(folder.experiments))
+        return self._config(folder)
+
+    def reload(self) -> Config | None:
+        """Call it regularly. It gives a changed config once that is loaded, and waits for none."""
+        if self.has_changed():
+            self._loaded = folder = self._seen or Folder()
+            files = {} if isinstance(folder, str) else folder.experiments
+            self._reloading.start(partial(self._config, folder), files)
+        return self._reloading.finished()
 
     def settings(self) -> Settings:
         """The settings alone, for which no experiment's code has to run."""
@@ -59,6 +66,13 @@ class ConfigLoader:
         """True once two calls in a row see the same new content, so a half-saved file is not."""
         before, self._seen = self._seen, self._read()
         return before == self._seen != self._loaded
+
+    def _config(self, folder: Folder | str) -> Config:
+        if isinstance(folder, str):
+            raise UserError(folder)
+        for path, why in folder.ignored.items():
+            log.warning("%s is not read: %s", path, why)
+        return Config(self._settings(folder.settings), load_experiments(folder.experiments))
 
     def _read(self) -> Folder | str:
         try:

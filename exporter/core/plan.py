@@ -1,6 +1,6 @@
 """What the fold needs to know of the config."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from msgspec import Struct, structs
@@ -22,6 +22,7 @@ class Plan(Struct, frozen=True, dict=True):
     thresholds: Mapping[str, Thresholds] = {}
     outcomes: Mapping[str, tuple[str, ...]] = {}  # the names that each experiment declares
     revisions: Revisions = Revisions()
+    set_aside: tuple[Rule, ...] = ()  # they hung, and are away like those whose file is
 
     def following(self, former: Revisions) -> "Plan":
         """This plan with each rule's id and revision, given those that a ledger has had."""
@@ -29,6 +30,13 @@ class Plan(Struct, frozen=True, dict=True):
         in_force = zip(self.rules, revisions.kept[-len(self.rules) :], strict=False)
         rules = tuple(structs.replace(rule, id=r.id, revision=r.number) for rule, r in in_force)
         return structs.replace(self, rules=rules, revisions=revisions)
+
+    def setting_aside(self, ids: Collection[int]) -> "Plan":
+        if not (hung := tuple(rule for rule in self.rules if rule.id in ids)):
+            return self
+        rules = tuple(rule for rule in self.rules if rule.id not in ids)
+        plan = structs.replace(self, rules=rules, set_aside=self.set_aside + hung)
+        return plan.following(self.revisions)
 
     def from_scratch(self) -> "Plan":
         """For a count that starts from nothing, so that no rule has anything to catch up on."""

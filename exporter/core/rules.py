@@ -34,8 +34,15 @@ class Rule(Struct, frozen=True):
     outline: str  # of the rule alone, without the rest of its file
     events: frozenset[str] | None  # None is every type
     measure: Callable[[Event], object]
+    is_code: bool = False  # `measure` calls a user's function, which may hang
     id: int = 0  # this and the next are its `Revision`'s
     revision: int = 0
+
+
+class Hung(BaseException):
+    """Raised inside users' code that takes too long. No `except Exception` there can catch it."""
+
+    rule: Rule  # set on its way out of `Rules.apply`
 
 
 def rule_keys(rule_id: int) -> tuple[str, str]:
@@ -81,6 +88,9 @@ class Rules:
                 if (value := rule.measure(event)) is None:
                     continue
                 amount = _in_nanos(value)
+            except Hung as hung:
+                hung.rule = rule
+                raise
             except (Exception, SystemExit) as error:
                 yield f"{rule.experiment}/{rule.name} raised {type_and_place(error)}"
                 continue

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from exporter.config.loader import Config
+from exporter.config.split_guard import is_set_aside
 from exporter.core.problems import Dropped, Failed
 from exporter.core.snapshot import Snapshot
 
@@ -53,6 +54,12 @@ class Published(Struct, frozen=True):
     def is_recounting(self) -> bool:
         snapshot = self.snapshot
         return snapshot is not None and bool(snapshot.plan.recounted)
+
+    @property
+    def set_aside(self) -> int:
+        """How many rules and splits have hung, and are not run."""
+        splits = sum(is_set_aside(e.split) for e in self.config.declared.experiments.values())
+        return splits + (len(self.snapshot.plan.set_aside) if self.snapshot else 0)
 
     def age(self, moment: float | None) -> float:
         return 0 if moment is None else max(self.now - moment, 0)

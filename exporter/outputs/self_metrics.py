@@ -43,6 +43,7 @@ def self_families(state: Published) -> list[Family]:
         one("stuck", "1 while an error or a stall keeps the fold from running.", state.is_stuck),
         one("config_valid", "0 while the config on disk is invalid.", health.is_config_valid),
         one("recounting", "1 while the logs are read again for a new rule.", state.is_recounting),
+        one("set_aside", "Rules and splits that are not run, as they hung.", state.set_aside),
         one("sessions", "Sessions on disk.", health.sessions),
         one("unreadable_sessions", "Sessions that cannot be read.", health.unreadable_sessions),
         one("arms", "Arms that have had a session, skips included.",

@@ -115,6 +115,8 @@ class Bookkeeper:
         is_empty = self.metadata.replayed and not self.snapshot.arms
         if is_empty and any(delta.history for delta in batch.deltas):
             raise HistoryFound
+        if batch.hung_rules:  # stored first, so that no crash leaves a short total in force
+            self._follow(self.snapshot.plan.setting_aside(batch.hung_rules))
         snapshot = add_batch(self.snapshot, batch, self._settings.max_arms, self._clock())
         due = []
         for update in batch.updates:

@@ -27,6 +27,7 @@ from exporter.sources import sources_for
 from exporter.sources.notifier import Notifier
 from exporter.sources.sweep import Sweep
 
+RULE_RETRY_SECONDS = 600
 _DRAIN_SECONDS = 1.5
 _CALLBACK_SECONDS = 0.5
 
@@ -80,6 +81,7 @@ class Loop:
         self._is_time_to_prune = Every(60)
         self._is_time_to_prune_more = Every(0.5)
         self._has_more_to_prune = False
+        self._rules_ran_at = clock()
         self._is_stopping: Callable[[], bool] = lambda: False
 
     @property
@@ -151,6 +153,11 @@ class Loop:
         return delivered
 
     def _do_chores(self, now: float) -> None:
+        if not self._books.snapshot.plan.set_aside:
+            self._rules_ran_at = now
+        elif abs(now - self._rules_ran_at) >= RULE_RETRY_SECONDS:  # what it waited for may be back
+            self._rules_ran_at = now
+            self.adopt_config()
         if self._is_time_to_save(now):
             self._save()
             self._explain_silence()

@@ -60,6 +60,7 @@ def fold_once(
     with closing(batches), closing(Progress(len(keys), time.time)) as progress:
         for read in batches:
             batch = with_parents(read, sources, plan, stored)
+            snapshot = structs.replace(snapshot, plan=snapshot.plan.setting_aside(batch.hung_rules))
             snapshot = add_batch(snapshot, batch, settings.max_arms, time.time())
             report_unreadable(batch, set())
             problem_log.report_all(batch.problems)

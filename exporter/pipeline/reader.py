@@ -1,19 +1,25 @@
 """Read, fold, bridge. Plain values go in and come out, so any process can do the work."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from enum import Enum, auto
+from functools import partial
 
 from msgspec import Struct
 
+from exporter.config.watchdog import watchdog
 from exporter.core.bridge import Arm, Bridge, Sample, samples
 from exporter.core.facts import Checked, Fact, SessionKey, TurnEnded
 from exporter.core.fold import fold
 from exporter.core.plan import Plan
-from exporter.core.problems import Dropped, Problems
+from exporter.core.problems import Dropped, Failed, Problems
+from exporter.core.rules import Hung
 from exporter.core.session import Session
 from exporter.pipeline.recounts import Recounts
 from exporter.sources.files import explain
 from exporter.sources.source import LIVE, MISSING, UNSURE, Source
+
+RULE_SECONDS = 1.5  # for one event; less than an enrollment waits for a reading
 
 Job = tuple[SessionKey, Session, list[Fact]]  # with the session's new facts from the journal
 
@@ -53,6 +59,7 @@ class Batch(Struct):
     bytes_read: int = 0
     events_read: int = 0
     child_changes: list[ChildChange] = []
+    hung_rules: list[int] = []  # their ids. The rest of the batch was read without them
 
 
 def read_batch(
@@ -65,17 +72,32 @@ def read_batch(
 ) -> Batch:
     """Moves each session on by about `budget` bytes, and with `recounts`, its recount too."""
     reader = _Reader(plan, budget, now)
-    for key, session, journaled in jobs:
-        source = sources[key.source]
-        if journaled:
-            session = reader.apply(source, key, session, journaled)
-        update = reader.advance(source, key, session)
-        update.has_news |= bool(journaled)
-        if recounts is not None and update.state is LogState.DONE:
-            reader.recount(source, update, recounts)
-        reader.batch.updates.append(update)
+    has_code = any(rule.is_code for rule in plan.rules)
+    with watchdog(RULE_SECONDS) if has_code else nullcontext():
+        for key, session, journaled in jobs:
+            source = sources[key.source]
+            if journaled:
+                session = reader.apply(source, key, session, journaled)
+            update = reader.advance(source, key, session)
+            update.has_news |= bool(journaled)
+            if recounts is not None and update.state is LogState.DONE:
+                reader.recount(source, update, recounts)
+            reader.batch.updates.append(update)
     reader.batch.deltas = reader.bridge.deltas()
     return reader.batch
+
+
+class BatchReader:
+    """Reads one batch after another. A rule that hangs in one is left out of those that follow."""
+
+    def __init__(self, sources: Mapping[str, Source], plan: Plan, budget: int, now: float) -> None:
+        self._plan = plan
+        self._read = partial(read_batch, sources, budget=budget, now=now)
+
+    def __call__(self, jobs: Iterable[Job]) -> Batch:
+        batch = self._read(self._plan, jobs)
+        self._plan = self._plan.setting_aside(batch.hung_rules)
+        return batch
 
 
 class _Reader:
@@ -92,6 +114,9 @@ class _Reader:
         rules = plan.rules_among(plan.rule_ids if before.is_unread else before.complete_rules)
         try:
             reading = source.read(key, before.cursor, rules, until, self._budget, problems)
+        except Hung as hung:
+            self._set_aside(hung)
+            return self.advance(source, key, before)
         except FileNotFoundError:
             session = self.apply(source, key, before, [], is_all=True)
             return Update(key, session, LogState.GONE, MISSING)
@@ -139,6 +164,10 @@ class _Reader:
             after = recounts.advance(
                 source, key, before, self._plan, self._budget, self.batch.problems
             )
+        except Hung as hung:
+            self._set_aside(hung)
+            self.recount(source, update, recounts)
+            return
         except OSError:
             update.stamp = UNSURE  # so that it is read again, and then recounted
             return
@@ -149,6 +178,15 @@ class _Reader:
             self.bridge.add(key.agent, before, after, live=False)
             if after.parent:
                 self.batch.child_changes.append(ChildChange(key, before, after, is_live=False))
+
+    def _set_aside(self, hung: Hung) -> None:
+        rule = hung.rule
+        self._plan = self._plan.setting_aside([rule.id])
+        self.batch.hung_rules.append(rule.id)
+        why = (
+            f"{rule.experiment}/{rule.name} is set aside, as it took over {RULE_SECONDS:g} seconds"
+        )
+        self.batch.problems.add(Failed.derive, why)
 
 
 def _differ(before: Session, after: Session, facts: list[Fact]) -> bool:

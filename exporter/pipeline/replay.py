@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 from exporter.core.plan import Plan
 from exporter.pipeline.children import HeldChildren
-from exporter.pipeline.reader import Batch, Job, LogState, read_batch
+from exporter.pipeline.reader import Batch, BatchReader, Job, LogState
 from exporter.sources.source import Source
 
 _BUDGET = 16 << 20
@@ -39,8 +39,8 @@ def replay(
         return jobs
 
     with ExitStack() as stack:
-        batches: Iterable[Batch] = (
-            read_batch(sources, plan, some, _BUDGET, now) for some in iter(next_jobs, [])
+        batches: Iterable[Batch] = map(
+            BatchReader(sources, plan, _BUDGET, now), iter(next_jobs, [])
         )
         if count > 2 * batch_size:
             # Slow to import, and small roots do without.

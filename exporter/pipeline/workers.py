@@ -7,7 +7,6 @@ import os
 import signal
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, Self, cast
@@ -15,7 +14,7 @@ from typing import Any, Self, cast
 from msgspec import json
 
 from exporter.core.plan import Plan
-from exporter.pipeline.reader import Batch, Job, Update, read_batch
+from exporter.pipeline.reader import Batch, BatchReader, Job, Update
 from exporter.sources.source import Source
 
 MAX_WORKERS = 4
@@ -38,7 +37,7 @@ class Workers:
     """False when there is only one core to use."""
 
     def __init__(self, sources: Mapping[str, Source], plan: Plan, budget: int, now: float) -> None:
-        self._read = partial(read_batch, sources, plan, budget=budget, now=now)
+        self._read = BatchReader(sources, plan, budget, now)
         self._processes: dict[Connection, multiprocessing.process.BaseProcess] = {}
 
     def __enter__(self) -> Self:

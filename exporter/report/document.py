@@ -8,11 +8,13 @@ from msgspec import UNSET, Struct, UnsetType, structs
 
 from exporter.analysis.summary import Summary, summaries
 from exporter.config.experiment import Experiment, Plugin, Variant
+from exporter.config.split_guard import is_set_aside
 from exporter.core.bridge import session_metrics
 from exporter.core.counters import TOOL_ERROR, Metrics, by_tool, present
 from exporter.core.facts import SessionKey
 from exporter.core.metrics import error_turns
 from exporter.core.plan import Plan
+from exporter.core.rules import Rule
 from exporter.core.session import Membership, Session
 from exporter.core.snapshot import Snapshot
 from exporter.report.comparisons import Analysis, analysis_result
@@ -51,6 +53,11 @@ class ExperimentResult(Struct, rename="camel"):
     variants: list[VariantResult]
     analysis: Analysis
     fleet: FleetResult | None = None
+    notes: list[str] = []  # the rules and splits that are set aside
+
+    @property
+    def all_notes(self) -> list[str]:
+        return self.notes + (self.fleet.notes if self.fleet else [])
 
 
 class SessionArm(Struct, rename="camel"):
@@ -90,12 +97,14 @@ def experiment_results(
 ) -> list[ExperimentResult]:
     designs = {name: experiment.design for name, experiment in experiments.items()}
     return [
-        experiment_result(summary, experiments.get(summary.name))
+        experiment_result(summary, experiments.get(summary.name), snapshot.plan.set_aside)
         for summary in summaries(snapshot, designs, now)
     ]
 
 
-def experiment_result(summary: Summary, declared: Experiment | None) -> ExperimentResult:
+def experiment_result(
+    summary: Summary, declared: Experiment | None, set_aside: Iterable[Rule] = ()
+) -> ExperimentResult:
     variants = []
     for key, totals in summary.totals.items():
         variant = _declared(declared, key)
@@ -113,8 +122,15 @@ def experiment_result(summary: Summary, declared: Experiment | None) -> Experime
         variants.append(result)
     names = {variant.key: variant.label or variant.key for variant in variants}
     analysis = analysis_result(summary, names)
+    notes = [
+        f"The metric {rule.name} is not shown, as its rule hung and is set aside."
+        for rule in set_aside
+        if rule.experiment == summary.name
+    ]
+    if declared and is_set_aside(declared.split):
+        notes.append("New sessions are skipped, as the split hung and is set aside.")
     return ExperimentResult(
-        summary.name, summary.agent or None, summary.skipped, variants, analysis
+        summary.name, summary.agent or None, summary.skipped, variants, analysis, notes=notes
     )
 
 

@@ -34,7 +34,7 @@ def blocks(experiments: Sequence[ExperimentResult]) -> Iterator[Block]:
         yield Heading(" / ".join(filter(None, (experiment.agent, experiment.name))))
         yield Sentence(analysis.conclusion)
         yield from map(Sentence, analysis.notes)
-        yield from map(Sentence, experiment.fleet.notes if experiment.fleet else ())
+        yield from map(Sentence, experiment.all_notes)
         if experiment.variants:
             yield _arms(experiment)
         yield Sentence(_scope(experiment))

@@ -21,7 +21,7 @@ export function experimentCard(experiment, state) {
       headlines(arms),
       h("p.sentence", analysis.conclusion),
       withheld(analysis.comparisons),
-      fleet?.notes.map((text) => h("p.note", mark("warning"), h("span", text))),
+      [...experiment.notes, ...(fleet?.notes ?? [])].map((text) => h("p.note", mark("warning"), h("span", text))),
       fleet?.silent.length > 0 && silent(fleet.silent),
     ),
     arms.length > 0 && [
