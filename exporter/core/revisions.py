@@ -26,7 +26,7 @@ class Revision(Struct, frozen=True):
     name: str
     number: int  # the `revision` label
     fingerprints: tuple[str, ...]  # of the texts that have had this meaning, the latest first
-    outline: str
+    outline: str  # a digest of the rule alone, without the rest of its file
     # "new": it has yet to be counted and compared. "behind": it missed events while it was away.
     state: Literal["new", "behind", "complete"] = "new"
 
@@ -43,7 +43,7 @@ class Revisions(Struct, frozen=True):
         return next(found, None)
 
     def following(self, rules: Iterable[Rule]) -> "Revisions":
-        """With a revision for each of these rules, which are now the ones in force."""
+        """The revisions once these rules are in force. A rule with a new text gets a new one."""
         in_force, last_id = {}, self.last_id
         for rule in rules:
             if not (revision := self.find(rule)):
@@ -69,7 +69,7 @@ class Revisions(Struct, frozen=True):
     def same_as(self, new: Revision, sessions: Iterable[Session]) -> Revision | None:
         """The latest earlier revision that gave the same values as `new` in every session.
 
-        Agreeing on nothing but zeros proves nothing, so then the outlines must match as well.
+        Two different rules can both give only zeros. In that case their outlines must match too.
         """
         earlier = [r for r in self.kept if r.is_of(new) and r.state == "behind"]
         proven = {r.id for r in earlier if r.outline == new.outline}

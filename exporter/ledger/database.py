@@ -1,4 +1,4 @@
-"""SQLite files in the data folder: opening them, and telling their failures apart."""
+"""SQLite files in the data folder: opening and upgrading them, and telling their failures apart."""
 
 import errno
 import fcntl
@@ -52,7 +52,7 @@ def guarded(path: Path) -> Iterator[None]:
 
 
 def pack(value: object) -> bytes:
-    """JSON, as sums of squares outgrow SQLite's integers, behind a checksum, as SQLite has none."""
+    """A checksum, since SQLite has none, and then JSON, since sums outgrow SQLite's integers."""
     text = json.encode(value)
     return crc32(text).to_bytes(4) + text
 
