@@ -17,6 +17,11 @@ pytestmark = pytest.mark.slow
 
 # What 0.1.0 exported for ROLLING and `write_sessions(folders, range(120))`, less its histograms.
 RECORDED = Path(__file__).with_name("scrape_of_0.1.0.txt")
+METRICS_OF_0_1_0 = (
+    *("turnsPerSession", "openTurnsPerSession", "costUsdPerSession", "failureRate"),
+    *("toolCallsPerTurn", "wallTimeMsPerTurn", "toolErrorRate", "costUsdPerCompletedTurn"),
+    *("inputTokensPerCompletedTurn", "outputTokensPerCompletedTurn", "custom.calls"),
+)
 ROLLING = "variants: {a: {}, b: {}}\nderive: {calls: {event: action.result}}"
 PYTHON = """from exporter import define_ab
 experiment = define_ab(variants={"a": {}, "b": {}}, derive={"n": lambda event: event.index})"""
@@ -42,6 +47,10 @@ def means(result, metric):
     return [arm["means"][metric] for arm in result["analysis"]["arms"]]
 
 
+def comparison(result, metric):
+    return next(c for c in result["analysis"]["comparisons"] if c["metric"] == metric)
+
+
 def test_a_replica_of_the_first_release_and_one_of_today_give_the_fleets_result(past):
     for folders, numbers in ((past.whole, range(240)), (past.parts[0], range(120, 240))):
         folders.declare(ROLLING, "rolling.yaml")
@@ -55,8 +64,12 @@ def test_a_replica_of_the_first_release_and_one_of_today_give_the_fleets_result(
         past.samples.append((target | labels, value, now))
     found, expected = named("rolling", past.report()), named("rolling", past.expected())
     assert found["fleet"]["replicas"] == 2
-    assert_same(found["analysis"], expected["analysis"])
-    assert "higher cost per session" in found["analysis"]["conclusion"]
+    for metric in METRICS_OF_0_1_0:
+        assert_same(means(found, metric), means(expected, metric))
+    # Not cost or time: 0.1.0 did not export all that their verdicts need.
+    for metric in ("turnsPerSession", "failureRate", "toolCallsPerTurn", "custom.calls"):
+        assert_same(comparison(found, metric), comparison(expected, metric))
+    assert comparison(found, "toolCallsPerTurn")["verdict"] == "higher"
     for ours, whole in zip(found["variants"], expected["variants"], strict=True):
         for total in ("turns", "turnFailures", "toolErrors", "costUsd", "wallTimeMs", "custom"):
             assert_same(ours["metrics"][total], whole["metrics"][total])
