@@ -15,6 +15,7 @@ from benchmarks.measure import Bench
 PARTS = {
     "peers": replays.against_peers,
     "openhands": replays.openhands,
+    "damaged": replays.damaged_lines,
     "start-up": features.start_up,
     "rules": features.rules,
     "samples": features.samples,

@@ -6,16 +6,27 @@ import os
 import shutil
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
 from benchmarks import openhands_root
 from benchmarks.measure import EXPORTER, Bench, command, peak_megabytes, row, serving
 from benchmarks.state_root import PROFILES, Totals
+from tests.support.logs import Log
 from tests.support.scrape import Scrape
 
 PEERS = Path(__file__).with_name("peers")
+ON_FOUR_WORKERS = """
+from exporter.pipeline import workers
+workers.usable_cores = lambda: 4
+import exporter.__main__
+"""
+DAMAGE = {
+    "a lone surrogate": lambda line: line.replace(b"HERE", rb"\ud83d"),
+    "NaN and invalid UTF-8": lambda line: line.replace(b'HERE"', b'\xff","score":NaN'),
+    "a stump before the event": lambda line: line[:40] + line.replace(b"HERE", rb"\\ \""),
+}
 
 
 def against_peers(bench: Bench) -> None:
@@ -51,6 +62,21 @@ def openhands(bench: Bench) -> None:
     )
     row(f"{count:,} OpenHands conversations: peak memory", f"{peak_megabytes(ours):.0f} MB")
     shutil.rmtree(root)
+
+
+def damaged_lines(bench: Bench) -> None:
+    root, size = bench.folder / "damaged", bench.sized(60 << 20)
+    totals = {("exp", "a"): Counter(sessions=8, turns=8, toolCalls=8)}
+    check = partial(check_results, totals=totals)
+    flags = ("report", "--state-root", root, "--format", "json")
+    for name, damage in DAMAGE.items():
+        for number in range(8):
+            log = Log(root, f"ses_{number}").start()
+            line = log.line("action.result", {"output": "x" * size + "😀 HERE"})
+            log.append(damage(line)).turn(tools=0)
+        peak = peak_megabytes(command(sys.executable, "-c", ON_FOUR_WORKERS, *flags, check=check))
+        row(f"Eight {size >> 20} MiB lines with {name}, four workers", f"{peak:.0f} MB")
+        shutil.rmtree(root)
 
 
 def report(*flags, totals: Totals):

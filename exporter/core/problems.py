@@ -14,6 +14,8 @@ class Dropped(Enum):
     oversized_line = "dropped a line longer than max_line_bytes"
     bad_file = "ignored a file that is damaged, or larger than max_line_bytes"
     missing_file = "went on without a file that should be there"
+    unread_file = "did not read a file that looks like a log, as only events.ndjson is read"
+    unknown_usage = "counted no tokens for a turn, as its usage has other keys"
     bad_field = "ignored a missing or invalid field"
     bad_assignment = "ignored an assignment that names no experiment and variant"
     conflicting_assignment = "ignored an assignment that disagrees with the session's first"
@@ -24,7 +26,7 @@ class Dropped(Enum):
     too_many_open_turns = "stopped timing a turn, as the session has 1,000 open"
     too_many_agents = "skipped an agent's folder, as the root holds 100"
     unreadable = "cannot read this, and will try again"
-    rewritten_log = "the log was rewritten, so events no later than those counted are skipped"
+    rewritten_log = "the log was rewritten, so events from the time already counted are skipped"
     enrollment_without_log = (
         "an enrolled session has no log after 10 minutes; the agent may have called another pod's "
         "sidecar, or given another session id or agent than its folder's"

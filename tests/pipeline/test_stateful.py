@@ -5,6 +5,7 @@ from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from tests.pipeline.model.base import TOKEN
+from tests.pipeline.model.copies import Copies
 from tests.pipeline.model.custom_rules import CustomRules
 from tests.pipeline.model.enrollments import Enrollments
 from tests.pipeline.model.files import Files
@@ -12,7 +13,7 @@ from tests.pipeline.model.sums import Sums
 from tests.pipeline.model.turns import Turns
 
 
-class Sidecar(Turns, Files, Enrollments, CustomRules, Sums):
+class Sidecar(Turns, Files, Copies, Enrollments, CustomRules, Sums):
     pass
 
 

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime, timedelta, timezone
 from functools import cache
 from typing import Annotated, Any
 
@@ -11,6 +11,9 @@ from msgspec import DecodeError, Meta, Raw, Struct, json, structs
 
 from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
 
+NO_ZONE = timezone(timedelta(0), "no zone")  # marks a time that had none, and is read as UTC
+
+Json = bytes | bytearray
 Tokens = Annotated[float, Meta(ge=0, le=MAX_TOKENS, multiple_of=1)] | None
 Time = Annotated[datetime, Meta(tz=True)] | None
 
@@ -50,24 +53,36 @@ class _Whole(Struct, gc=False):
     data: Any = None
 
 
+class _Owner(Struct, rename="camel", gc=False):
+    session_id: str | None = None
+
+
 class Salvaged(Struct):
     envelope: Envelope
-    text: bytes  # the event's own JSON, repaired
+    text: Json  # the event's own JSON, repaired
     bad_fields: list[str]
 
 
 UNDECODABLE = (DecodeError, UnicodeError, RecursionError)
 decode = json.Decoder(Envelope).decode
-_decode_whole = json.Decoder(_Whole, float_hook=float).decode
+_NOT_FINITE = "-1e999"  # stands in for NaN and Infinity: valid JSON that no field of ours accepts
+_decode_whole = json.Decoder(
+    _Whole, float_hook=lambda text: None if text == _NOT_FINITE else float(text)
+).decode
+_decode_owner = json.Decoder(_Owner).decode
 _decode_fields = json.Decoder(dict[str, Raw]).decode
 _SURROGATES = re.compile(
     rb"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE
 )
+_STRING_OR_NOT_FINITE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|-?Infinity)')
 _STRING_OR_BRACE = re.compile(rb'"[^"]*"|(\{)|(\})')
+_ESCAPED_QUOTE_OR_BACKSLASH = re.compile(rb'\\[\\"]')
+_BLANK = re.compile(rb"(?:\xef\xbb\xbf)?\s*")
 _MAX_DEPTH = 10_000
+_CHUNK = 1 << 18
 
 
-def decode_data(text: bytes) -> Any:
+def decode_data(text: Json) -> Any:
     """All of an event's `data`, for a rule."""
     try:
         return _decode_whole(text).data
@@ -75,11 +90,16 @@ def decode_data(text: bytes) -> Any:
         return _decode_whole(text.decode(errors="replace")).data
 
 
-def salvage(text: bytes) -> Salvaged | None:
-    """The one event in `text`, field by field, or None if that is not what it holds."""
-    text = text.removeprefix(codecs.BOM_UTF8).decode(errors="replace").encode()
-    # JavaScript writes half of a cut emoji as a lone surrogate, which msgspec refuses.
-    text = _SURROGATES.sub(lambda match: rb"\ufffd" if match[1] else match[0], text)
+def session_id_in(text: Json) -> str | None:
+    try:
+        return _decode_owner(text).session_id
+    except UNDECODABLE:
+        return None
+
+
+def salvage(damaged: bytes | memoryview) -> Salvaged | None:
+    """The one event in the text, field by field, or None if that is not what it holds."""
+    text = _repaired(memoryview(damaged))
     bad_fields: list[str] = []
     try:
         return Salvaged(_fieldwise(text, Envelope, bad_fields), text, bad_fields)
@@ -87,27 +107,53 @@ def salvage(text: bytes) -> Salvaged | None:
         return None
 
 
+def _repaired(damaged: memoryview) -> bytearray:
+    """Mends what writers allow and msgspec refuses. A line may be huge, so it is copied once."""
+    text, start = bytearray(), 0
+    decode_utf8 = codecs.getincrementaldecoder("utf-8-sig")(errors="replace").decode
+
+    def copy_until(end: int) -> None:
+        for at in range(start, end, _CHUNK):
+            text.extend(decode_utf8(bytes(damaged[at : min(at + _CHUNK, end)])).encode())
+
+    for token in _STRING_OR_NOT_FINITE.finditer(damaged):
+        if token.lastindex:  # as Python's `json.dumps` writes
+            copy_until(token.start())
+            text.extend(_NOT_FINITE.encode())
+            start = token.end()
+    copy_until(len(damaged))
+    # JavaScript writes half of a cut emoji as a lone surrogate.
+    for escape in _SURROGATES.finditer(text):
+        if escape.lastindex:
+            text[escape.start() : escape.end()] = rb"\ufffd"
+    return text
+
+
 def salvage_line(line: bytes) -> tuple[list[Salvaged], bool]:
     """The events in a line that `decode` refused, and whether it also held something else."""
     if only := salvage(line):
         return [only], False
     # A writer that died left no newline: whole events, then its stump, then the next event.
-    masked = line.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-    events, start = [], 0
+    masked = bytearray(line)
+    for escape in _ESCAPED_QUOTE_OR_BACKSLASH.finditer(line):
+        masked[escape.start() : escape.end()] = b"__"
+    view, events, start = memoryview(line), [], 0
     for end in _object_ends(masked, opening=1):
-        if not (event := salvage(line[start:end])):
+        if not (event := salvage(view[start:end])):
             break
         events.append(event)
         start = end
-    if not line[start:].removeprefix(codecs.BOM_UTF8).strip():
+    if _BLANK.fullmatch(line, start):
         return events, False
-    length = next(_object_ends(masked[start:][::-1], opening=2), 0)
-    if length and (last := salvage(line[-length:])) and last.envelope.at:
+    masked.reverse()
+    length = next(_object_ends(memoryview(masked)[: len(line) - start], opening=2), 0)
+    del masked  # it may be huge
+    if length and (last := salvage(view[-length:])) and last.envelope.at:
         events.append(last)
     return events, True
 
 
-def _object_ends(masked: bytes, opening: int) -> Iterator[int]:
+def _object_ends(masked: bytearray | memoryview, opening: int) -> Iterator[int]:
     """Where each outermost object ends. `opening` is the regex group of the opening brace."""
     depth = 0
     for token in _STRING_OR_BRACE.finditer(masked):
@@ -119,7 +165,7 @@ def _object_ends(masked: bytes, opening: int) -> Iterator[int]:
             yield token.end()
 
 
-def _fieldwise(text: bytes | Raw, kind: type[Struct], bad_fields: list[str]) -> Any:
+def _fieldwise(text: Json | Raw, kind: type[Struct], bad_fields: list[str]) -> Any:
     found, values = _decode_fields(text), {}
     for field in _fields_of(kind):
         if (raw := found.get(field.encode_name)) is None:
@@ -130,7 +176,7 @@ def _fieldwise(text: bytes | Raw, kind: type[Struct], bad_fields: list[str]) -> 
                 values[field.name] = inner() if is_null else _fieldwise(raw, inner, bad_fields)
             elif field.name == "at":
                 at = json.decode(raw, type=datetime)
-                values["at"] = at if at.tzinfo else at.replace(tzinfo=UTC)
+                values["at"] = at if at.tzinfo else at.replace(tzinfo=NO_ZONE)
             else:
                 values[field.name] = json.decode(raw, type=field.type)
         except DecodeError:

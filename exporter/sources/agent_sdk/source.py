@@ -1,6 +1,7 @@
 """Where an Agent SDK server keeps its logs, and one reading of one of them."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -11,13 +12,18 @@ from exporter.core.problems import Dropped, Problems
 from exporter.core.rules import Rules
 from exporter.sources import files
 from exporter.sources.agent_sdk.events import salvage
+from exporter.sources.agent_sdk.forks import Origins
 from exporter.sources.agent_sdk.lines import Bookmark, LineReader, Rewritten, TooLong
-from exporter.sources.agent_sdk.translate import Memory, Translator
-from exporter.sources.source import UNSURE, Reading
+from exporter.sources.agent_sdk.memory import Memory
+from exporter.sources.agent_sdk.repeats import Repeats
+from exporter.sources.agent_sdk.translate import Translator
+from exporter.sources.source import LIVE, UNSURE, Reading
 
 LOG = "events.ndjson"
-# Beside `sessions/`, these are the one agent's own folders, not other agents' slugs.
-_NOT_SLUGS = frozenset({"sessions", "evals", "kv", "memory", "slack", "traces"})
+# Beside `sessions/`, these are never another agent's folder.
+_NOT_SLUGS = frozenset({"sessions", "evals"})
+_MAY_BE_CLOSED = frozenset({"lost+found", "kv", "memory", "slack", "traces"})
+_LIKE_A_LOG = re.compile(r"events\b.*\.(ndjson|jsonl)(?!.*\.(tmp|lock)$).*")
 _decode_cursor = json.Decoder(tuple[Bookmark, Memory] | None).decode
 
 
@@ -41,7 +47,7 @@ class AgentSdk:
             try:
                 files.check_folder(self.root, *filter(None, (slug, "sessions")))
             except OSError as error:
-                is_closed = isinstance(error, PermissionError) and slug != "lost+found"
+                is_closed = isinstance(error, PermissionError) and slug not in _MAY_BE_CLOSED
                 if is_closed or os.path.isdir(path):
                     problems.add(Dropped.unreadable, files.explain(error, path))
             else:
@@ -73,23 +79,34 @@ class AgentSdk:
         budget: int,
         problems: Problems,
     ) -> Reading:
-        bookmark, memory = _decode_cursor(cursor) or (Bookmark(), Memory())
+        bookmark, memory = _decode_cursor(cursor) or (Bookmark(), Memory.new())
         path = self._log(key)
-        file, status = self._open(key)
+        file, status = self._open(key, None if bookmark.offset else problems)
+        origins = Origins(file, key.id, lambda other: self._open(key._replace(id=other))[0])
         try:
-            reader = LineReader(file, bookmark, self._max_line)
+            reader = LineReader(file, bookmark, self._max_line, can_wait=until == LIVE)
             translator = Translator(
-                memory, rules, self._assignment, problems, path, key.id, status.st_mtime
+                memory,
+                Repeats(memory, file),
+                origins,
+                rules,
+                self._assignment,
+                problems,
+                path,
+                key.id,
+                status.st_mtime,
             )
             for offset, found in reader.blocks(min(until, status.st_size), budget, _is_event):
                 if isinstance(found, Rewritten):
-                    memory.rereading = True
+                    memory.start_again()
                     problems.add(Dropped.rewritten_log, repr(path))
+                    os.close(self._open(key, problems)[0])  # it may have been rotated
                 elif not isinstance(found, TooLong):
                     translator.feed(offset, found)
-                elif not memory.rereading:
+                elif not memory.is_rereading:
                     problems.add(Dropped.oversized_line, f"{path!r} at byte {offset}")
         finally:
+            origins.close()
             os.close(file)
         is_all = reader.is_done and until >= status.st_size and not reader.ends_in_hole
         return Reading(
@@ -118,22 +135,39 @@ class AgentSdk:
         return f"logs are expected at sessions/<id>/{LOG} or <agent>/sessions/<id>/{LOG}"
 
     def why_unassigned(self) -> str:
+        event, experiment, variant = self._assignment
         return (
-            f"no log has a usable {self._assignment[0]!r} event. Either the server's release has "
-            "no A/B support or no experiment is defined on it, or it names the event differently "
-            "(set assignment_event)"
+            f"no log has a usable {event!r} event. If its keys are not {experiment!r} and "
+            f"{variant!r}, set assignment_experiment_field and assignment_variant_field. If it has "
+            "another name, set assignment_event. Or else the server's release has no A/B support, "
+            "or no experiment is defined on it"
         )
 
     def _log(self, key: SessionKey) -> str:
         agent = f"{key.agent}/" if key.agent else ""
         return f"{self.root}/{agent}sessions/{key.id}/{LOG}"
 
-    def _open(self, key: SessionKey) -> tuple[int, os.stat_result]:
+    def _open(
+        self, key: SessionKey, problems: Problems | None = None
+    ) -> tuple[int, os.stat_result]:
+        """With `problems`, it reports the files beside the log that look like logs too."""
         folder = files.open_folder(self.root, *filter(None, (key.agent, "sessions", key.id)))
         try:
+            where = self._log(key).removesuffix(f"/{LOG}")
+            if problems is not None and (others := _other_logs(where)):
+                names = ", ".join(map(repr, others[:10]))
+                problems.add(Dropped.unread_file, f"{names} in {where!r}", len(others))
             return files.open_file(folder, LOG)
         finally:
             os.close(folder)
+
+
+def _other_logs(folder: str) -> list[str]:
+    try:
+        names = os.listdir(folder)
+    except OSError:  # its log may be readable all the same
+        return []
+    return sorted(name for name in names if name != LOG and _LIKE_A_LOG.match(name))
 
 
 def _is_event(tail: bytes) -> bool:

@@ -1,12 +1,11 @@
 """Turns a log's lines into facts."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from datetime import UTC, datetime, timedelta
-from io import BytesIO
 from typing import Any
 
-from msgspec import Struct
+from msgspec import structs
 
 from exporter.core.counters import NANO
 from exporter.core.facts import (
@@ -21,35 +20,34 @@ from exporter.core.facts import (
     Unpriced,
     Used,
 )
+from exporter.core.fold import MAX_EXPERIMENTS
 from exporter.core.problems import Dropped, Failed, Problems
 from exporter.core.rules import Event, Rules
-from exporter.sources.agent_sdk.deltas import DELTAS, without_deltas
+from exporter.sources.agent_sdk.block import Block
+from exporter.sources.agent_sdk.deltas import DELTAS
 from exporter.sources.agent_sdk.events import (
+    NO_ZONE,
     UNDECODABLE,
     Cost,
     Envelope,
+    Json,
     Salvaged,
     Usage,
     decode,
     decode_data,
     salvage_line,
 )
+from exporter.sources.agent_sdk.forks import Origins
+from exporter.sources.agent_sdk.memory import Memory
+from exporter.sources.agent_sdk.repeats import Repeats
 from exporter.sources.pending import PendingFacts
 
 _MICROSECOND = timedelta(microseconds=1)
 _NO_USAGE = Usage()
+_USAGE_KEYS = [field.encode_name for field in structs.fields(Usage)]
+_NO_BLOCK = Block(0, memoryview(b""), skips_deltas=False)
 _NO_COST = Cost()
 _NOTHING_USED = Used(0, 0, 0, 0, 0)
-
-
-class Memory(Struct, array_like=True, gc=False):
-    """What a later reading must know of the lines before it."""
-
-    # The greatest (at, index) counted. After a rewrite, events are skipped until one passes it.
-    latest_at: datetime = datetime.min.replace(tzinfo=UTC)
-    latest_index: int = -1
-    rereading: bool = False
-    open_turns: dict[str, datetime | None] = {}
 
 
 class Translator:
@@ -58,6 +56,8 @@ class Translator:
     def __init__(
         self,
         memory: Memory,
+        repeats: Repeats,
+        origins: Origins,
         rules: Rules,
         assignment: Sequence[str],
         problems: Problems,
@@ -67,6 +67,8 @@ class Translator:
     ) -> None:
         self.events = 0
         self._memory = memory
+        self._repeats = repeats
+        self._origins = origins
         self._rules = rules if rules else None
         self._skips_deltas = not (self._rules and any(map(rules.want, DELTAS)))
         self._assignment = assignment
@@ -76,87 +78,103 @@ class Translator:
         self._modified = modified
         self._pending = PendingFacts()
         self._handlers = _HANDLERS | {assignment[0]: Translator._assigned}
-        self._block = memoryview(b"")
-        self._line = b""
-        self._offset = 0
+        self._block = _NO_BLOCK
+        self._line = 0  # its number in the block
 
     def facts(self) -> list[Fact]:
         return self._pending.facts()
 
-    def feed(self, offset: int, block: memoryview) -> None:
-        self._offset, self._block = offset, block
-        lines, deltas = without_deltas(block) if self._skips_deltas else (list(BytesIO(block)), 0)
-        self.events += len(lines) + deltas
+    def feed(self, offset: int, text: memoryview) -> None:
+        self._block = block = Block(offset, text, self._skips_deltas)
+        self.events += len(block.lines) + block.deltas
         try:
-            events = list(map(decode, lines))
+            events = list(map(decode, block.lines))
         except UNDECODABLE:
-            for line in lines:
+            for self._line, line in enumerate(block.lines):
                 self._feed_one(line)
         else:
-            self._take(zip(events, lines, lines, strict=True))
+            self._take(events, block.lines, range(len(events)))
+        self._block = _NO_BLOCK  # it may be huge
 
     def _feed_one(self, line: bytes) -> None:
         try:
             events, is_damaged = [Salvaged(decode(line), line, [])], False
         except UNDECODABLE:
             events, is_damaged = salvage_line(line)
-        self._line = line
         self.events += len(events) - 1
         if is_damaged:
             self._report(Dropped.damaged_line if events else Dropped.malformed_line)
         for event in events:
-            self._take([(event.envelope, event.text, line)])
+            self._take([event.envelope], [event.text], [self._line])
             if event.bad_fields and event.envelope.type in _HANDLERS:
                 # A bad `at` is reported where it is needed, as a missing one is.
                 for field in (field for field in event.bad_fields if field != "at"):
                     self._report(Dropped.bad_field, field)
 
-    def _take(self, events: Iterable[tuple[Envelope, bytes, bytes]]) -> None:
-        """Each event comes with its own JSON, and the line that held it."""
-        memory, handlers, rules = self._memory, self._handlers, self._rules
-        latest_at, latest_index, rereading = memory.latest_at, memory.latest_index, memory.rereading
-        for event, text, self._line in events:
-            at = event.at or latest_at
-            if at > latest_at or (at == latest_at and event.index > latest_index):
-                if rereading:
-                    if self._skips_deltas and event.type in DELTAS:
-                        continue  # it may be an old one, passed over without noting its time
-                    memory.rereading = rereading = False
-                latest_at, latest_index = at, event.index
-            elif rereading:
+    def _take(self, events: list[Envelope], texts: Sequence[Json], lines: Sequence[int]) -> None:
+        """Each event comes with its own JSON, and the number of the line that held it."""
+        memory, handlers, rules, block = self._memory, self._handlers, self._rules, self._block
+        types: Container[str] = handlers
+        if rules:
+            types = {*handlers, *filter(rules.want, {event.type for event in events})}
+        for number in self._repeats.new_among(events, types, lambda n: block.line(lines[n])):
+            event, text, self._line = events[number], texts[number], lines[number]
+            if memory.inherited is not None and self._is_inherited(memory.inherited, event, text):
                 continue
             if rules and rules.want(event.type):
                 self._derive(rules, event, text)
             if handler := handlers.get(event.type):
                 handler(self, event, text)
-        memory.latest_at, memory.latest_index = latest_at, latest_index
 
-    def _session_started(self, event: Envelope, text: bytes) -> None:
+    def _is_inherited(self, arms: dict[str, str | None], event: Envelope, text: Json) -> bool:
+        """A fork joins its parent's arms when it first works, so a mere copy is no session."""
+        is_assignment = event.type == self._assignment[0]
+        if (owner := self._origins.other_owner(text)) and self._origins.is_copied(
+            owner, *self._block.line(self._line), event.at
+        ):
+            if event.type == "session.started":
+                self._session_started(event, text)
+            elif is_assignment and len(arms) < MAX_EXPERIMENTS and (arm := self._arm_in(text)):
+                arms.setdefault(*arm)
+            return True
+        if is_assignment and arms and (arm := self._arm_in(text)):
+            arms.pop(arm[0], None)  # its own assignment stands
+        elif event.type in _HANDLERS and event.type != "session.started":
+            self.facts().extend(Assigned(*arm, self._time_of(event)) for arm in arms.items())
+            self._memory.inherited = None
+        return False
+
+    def _session_started(self, event: Envelope, text: Json) -> None:
         if event.data.channel_id:
             self.facts().append(Started(event.data.channel_id))
 
-    def _assigned(self, event: Envelope, text: bytes) -> None:
+    def _assigned(self, event: Envelope, text: Json) -> None:
+        if arm := self._arm_in(text):
+            self.facts().append(Assigned(*arm, self._time_of(event)))
+
+    def _arm_in(self, text: Json) -> tuple[str, str | None] | None:
         data = self._data_of(text)
         _, experiment_field, variant_field = self._assignment
         experiment, variant = _name_at(data, experiment_field), _name_at(data, variant_field)
         if experiment and variant != "":
-            self.facts().append(Assigned(experiment, variant, self._time_of(event)))
-            return
-        keys = ", ".join(repr(key[:40]) for key in list(data)[:10]) or "none"
+            return experiment, variant
         self._report(
             Dropped.bad_assignment,
-            f"its keys are {keys}, where {experiment_field!r} and {variant_field!r} should hold "
-            "names; set assignment_experiment_field and assignment_variant_field",
+            f"its keys are {_keys_of(data)}, where {experiment_field!r} and {variant_field!r} "
+            "should hold names; set assignment_experiment_field and assignment_variant_field",
         )
+        return None
 
-    def _tool_result(self, event: Envelope, text: bytes) -> None:
+    def _tool_result(self, event: Envelope, text: Json) -> None:
         self._pending.tool_calls += 1
         self._pending.tool_result(event.data.tool_name or "", event.data.is_error)
 
-    def _turn_started(self, event: Envelope, text: bytes) -> None:
+    def _turn_started(self, event: Envelope, text: Json) -> None:
         open_turns, turn = self._memory.open_turns, _turn_of(event)
         if turn not in open_turns:
-            self.facts().append(TurnStarted(self._time_of(event)))
+            at = self._time_of(event)
+            # A time with no zone may be hours off, but the turn had begun when its log last grew.
+            self.facts().append(TurnStarted(self._modified_at() if at.tzinfo is NO_ZONE else at))
         open_turns[turn] = event.at
         if event.at is None:
             self._report(Dropped.bad_field, "at")
@@ -164,13 +182,13 @@ class Translator:
             del open_turns[next(iter(open_turns))]
             self._report(Dropped.too_many_open_turns)
 
-    def _turn_completed(self, event: Envelope, text: bytes) -> None:
-        self._turn_ended(event, "completed")
+    def _turn_completed(self, event: Envelope, text: Json) -> None:
+        self._turn_ended(event, text, "completed")
 
-    def _turn_failed(self, event: Envelope, text: bytes) -> None:
-        self._turn_ended(event, "cancelled" if event.data.status == "cancelled" else "failed")
+    def _turn_failed(self, event: Envelope, text: Json) -> None:
+        self._turn_ended(event, text, "cancelled" if event.data.status == "cancelled" else "failed")
 
-    def _turn_ended(self, event: Envelope, status: TurnStatus) -> None:
+    def _turn_ended(self, event: Envelope, text: Json, status: TurnStatus) -> None:
         open_turns, turn, at = self._memory.open_turns, _turn_of(event), self._time_of(event)
         was_open, started, elapsed = turn in open_turns, open_turns.pop(turn, None), None
         if event.at is None or (started and at < started):
@@ -182,6 +200,8 @@ class Translator:
             event.data.cost or _NO_COST,
             self.facts(),
         )
+        if event.data.usage and usage.input_tokens is None and usage.output_tokens is None:
+            self._check_usage_keys(text)
         used = Used(
             int(usage.input_tokens or 0),
             int(usage.output_tokens or 0),
@@ -196,14 +216,20 @@ class Translator:
             facts.append(Unpriced(status, elapsed or 0))
         facts.append(TurnEnded(status, at, elapsed, (started or at) if was_open else None))
 
-    def _derive(self, rules: Rules, event: Envelope, text: bytes) -> None:
+    def _check_usage_keys(self, text: Json) -> None:
+        usage = self._data_of(text).get("usage")
+        if isinstance(usage, dict) and usage.keys() - _USAGE_KEYS:
+            detail = f"its keys are {_keys_of(usage)}, but only {', '.join(_USAGE_KEYS)} are read"
+            self._report(Dropped.unknown_usage, detail)
+
+    def _derive(self, rules: Rules, event: Envelope, text: Json) -> None:
         turn = None if event.turn_id is None else str(event.turn_id)
         index = None if event.index < 0 else event.index
         whole = Event(event.type, self._data_of(text), self._session_id, turn, index, event.at)
         for failure in rules.apply(whole, self._pending.derived):
             self._report(Failed.derive, failure)
 
-    def _data_of(self, text: bytes) -> dict[str, Any]:
+    def _data_of(self, text: Json) -> dict[str, Any]:
         try:
             data = decode_data(text)
         except UNDECODABLE:
@@ -212,14 +238,17 @@ class Translator:
         return data if isinstance(data, dict) else {}
 
     def _time_of(self, event: Envelope) -> datetime:
-        return event.at or datetime.fromtimestamp(self._modified, UTC)
+        return event.at or self._modified_at()
+
+    def _modified_at(self) -> datetime:
+        return datetime.fromtimestamp(self._modified, UTC)
 
     def _report(self, kind: Dropped | Failed, detail: str = "") -> None:
-        if self._memory.rereading:
+        if self._memory.is_rereading:
             return
         where = ""
         if kind not in self._problems:  # only the first one's place is shown, and it takes a search
-            offset = self._offset + (b"\n" + self._block).find(b"\n" + self._line)
+            offset, _ = self._block.line(self._line)
             where = f"{self._path!r} at byte {offset}" + (f": {detail}" if detail else "")
         self._problems.add(kind, where)
 
@@ -236,6 +265,10 @@ _HANDLERS = {
 def _turn_of(event: Envelope) -> str:
     turn = str(event.turn_id)
     return turn if len(turn) <= MAX_NAME_LENGTH else hashlib.sha256(turn.encode()).hexdigest()
+
+
+def _keys_of(data: dict[str, Any]) -> str:
+    return ", ".join(repr(key[:40]) for key in list(data)[:10]) or "none"
 
 
 def _name_at(value: Any, path: str) -> str | None:

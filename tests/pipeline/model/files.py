@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import rule
 
 from tests.pipeline.model.base import Model, sessions
+from tests.pipeline.model.copies import Copied
 from tests.pipeline.model.turns import turn_end
 
 shares = st.floats(0, 1)
@@ -49,10 +50,15 @@ class Files(Model):
     @rule(which=sessions)
     def bring_back(self, which):
         session = self.session(which)
-        self._write(session, list(self._deleted.get(session, ())), in_place=True)
+        pieces = self._deleted.get(session, ())
+        # An old event that was never seen counts only if it falls in a pause, so none is restored.
+        last = session.seen[-1]["index"] if session.seen else -1
+        kept = [p for p in pieces if not p[1] or p[1] in session.seen or p[1]["index"] > last]
+        self._write(session, kept, in_place=True)
 
     def _write(self, session, pieces, in_place):
         self._torn.pop(session, None)
+        pieces = [piece for piece in pieces if not isinstance(piece, Copied)]
         session.is_intact &= pieces == session.pieces
         session.pieces, content = pieces, b"".join(text for text, _ in pieces)
         session.log.path.parent.mkdir(parents=True, exist_ok=True)
