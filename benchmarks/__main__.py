@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import click
 
 import exporter
-from benchmarks import features, replays, running
+from benchmarks import features, outcomes, replays, running
 from benchmarks.measure import Bench
 
 # Those that add to the roots come last.
@@ -20,6 +20,7 @@ PARTS = {
     "rules": features.rules,
     "samples": features.samples,
     "series": features.at_the_series_limit,
+    "outcomes": outcomes.from_a_file,
     "restart": running.restart_and_idle,
     "freshness": running.freshness,
     "routes": running.routes,

@@ -63,11 +63,13 @@ class EventLog:
         with warning_on_failure(self._path), self._locked() as file:
             self._begin(file, opening)
 
-    def append(self, opening: Iterable[Entry], entry: Entry, turn_id: str) -> None:
-        """If the log has been deleted or emptied, it gets its opening again first."""
+    def append(self, opening: Iterable[Entry], entry: Entry, turn_id: str | None) -> bool:
+        """True if it was written. A log that was deleted or emptied gets its opening first."""
         with warning_on_failure(self._path), self._locked() as file:
             self._begin(file, opening)
             self._write(file, [entry], turn_id)
+            return True
+        return False
 
     def arms(self) -> Arms | None:
         """Those assigned before the first turn ended. None if the log is empty or unreadable."""

@@ -19,15 +19,17 @@ from exporter.config.enrollment import (
     EnrollmentRequest,
     choose_arms,
     instructions_of,
+    is_folder_name,
     variants_of,
 )
 from exporter.config.experiment import Experiment, Variant
 from exporter.config.folder import Declared, load_experiments, read_folder
 from exporter.config.reloading import Reloading
 from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
+from exporter.core.outcomes import Outcome
 from exporter.errors import UserError
 
-Append = Callable[[Entry, str], None]  # writes an entry of the turn with this id
+Append = Callable[[Entry, str], object]  # writes an entry of the turn with this id
 
 
 class Recorder:
@@ -65,9 +67,7 @@ class Recorder:
         if request.is_eval:
             return RecordedSession(None, {}, {})
         experiments = self._current_experiments()
-        folder = self._root / (self._agent or "")
-        events = EventLog(folder / "sessions" / session_id / "events.ndjson", self._clock)
-        memory = ArmMemory(folder, session_id)
+        events, memory = self._files_of(session_id)
         remembered = memory.recall()
         if events.is_empty:
             if (arms := remembered) is None:
@@ -80,7 +80,34 @@ class Recorder:
             memory.keep(logged)
         arms = logged or remembered or {}  # a log that was trimmed from the top names none
         append = partial(events.append, _opening(request, arms))
-        return RecordedSession(append, arms, variants_of(experiments, arms))
+        score = partial(self.outcome, session_id)
+        return RecordedSession(append, arms, variants_of(experiments, arms), score)
+
+    def outcome(self, session_id: str, name: str, value: float | None) -> bool:
+        """Says how well a session went, at any time. The last value wins, and None withdraws it.
+
+        Returns False, with a warning, if it was not recorded.
+        """
+        try:
+            if isinstance(value, str | bytes):
+                raise TypeError("an outcome must be a number or a boolean")
+            outcome = Outcome(session_id, name, None if value is None else float(value))
+            if is_folder_name(session_id):
+                events, memory = self._files_of(session_id)
+                if not events.is_empty or memory.recall() is not None:
+                    # With no opening, so that a deleted log does not come back as a new session.
+                    data = {"name": name, "value": outcome.value}
+                    return events.append((), ("outcome.recorded", data), None)
+            why = "no such session was recorded here"
+        except (TypeError, ValueError, OverflowError, AttributeError) as error:
+            why = str(error)
+        log.warning("left out the outcome %r of session %r: %s", name, session_id, why)
+        return False
+
+    def _files_of(self, session_id: str) -> tuple[EventLog, ArmMemory]:
+        folder = self._root / (self._agent or "")
+        events = EventLog(folder / "sessions" / session_id / "events.ndjson", self._clock)
+        return events, ArmMemory(folder, session_id)
 
     def _current_experiments(self) -> Mapping[str, Experiment]:
         try:
@@ -96,7 +123,13 @@ class Recorder:
 
 
 class RecordedSession:
-    def __init__(self, append: Append | None, arms: Arms, variants: dict[str, Variant]) -> None:
+    def __init__(
+        self,
+        append: Append | None,
+        arms: Arms,
+        variants: dict[str, Variant],
+        score: Callable[[str, float | None], bool] | None = None,
+    ) -> None:
         self.abs = arms
         """Each experiment's variant key, or None where the session was skipped."""
         self.variants = variants
@@ -104,6 +137,11 @@ class RecordedSession:
         self.instructions = instructions_of(variants)
         """What to append to the agent's own instructions, on every turn."""
         self._append = append
+        self._score = score
+
+    def outcome(self, name: str, value: float | None) -> bool:
+        """The same as `Recorder.outcome`. An eval records nothing."""
+        return self._score is not None and self._score(name, value)
 
     def turn(self) -> "Turn":
         """Use it in `with`. The turn fails if that raises, and is cancelled if interrupted."""

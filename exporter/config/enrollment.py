@@ -34,9 +34,13 @@ class EnrollmentRequest(Struct, frozen=True, rename="camel", forbid_unknown_fiel
         return self.purpose == "eval"
 
 
-def _check_folder_name(name: str, what: str) -> None:
+def is_folder_name(name: str) -> bool:
     is_one_step = name not in ("", ".", "..") and "/" not in name and "\\" not in name
-    if not (is_one_step and name.isprintable() and len(name.encode()) <= MAX_NAME_LENGTH):
+    return is_one_step and name.isprintable() and len(name.encode()) <= MAX_NAME_LENGTH
+
+
+def _check_folder_name(name: str, what: str) -> None:
+    if not is_folder_name(name):
         raise ValueError(f"{what} must be a folder's name of at most {MAX_NAME_LENGTH} bytes")
 
 

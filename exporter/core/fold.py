@@ -128,15 +128,18 @@ class Folded:
 
     def _scored(self, fact: facts.Scored) -> None:
         session = self.session
-        known = session.sent_outcomes if fact.is_sent else session.logged_outcomes
+        logged, declared = session.logged_outcomes, self._plan.outcome_names
         # What is sent has been held to the limit before it was accepted.
-        is_full = not fact.is_sent and len(known) >= MAX_OUTCOMES and fact.name not in known
-        if is_full and not any(fact.name in names for names in self._plan.outcomes.values()):
-            self.refused.append(Dropped.too_many_outcomes)
-        elif fact.is_sent:
-            session.sent_outcomes = {**known, fact.name: fact.value}
+        if fact.is_sent:
+            session.sent_outcomes = {**session.sent_outcomes, fact.name: fact.value}
+        elif (
+            fact.name in logged
+            or fact.name in declared
+            or len(logged.keys() - declared) < MAX_OUTCOMES
+        ):
+            session.logged_outcomes = {**logged, fact.name: fact.value}
         else:
-            session.logged_outcomes = {**known, fact.name: fact.value}
+            self.refused.append(Dropped.too_many_outcomes)
 
     def _checked(self, fact: facts.Checked) -> None:
         session = self.session

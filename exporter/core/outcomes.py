@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -12,6 +12,7 @@ from exporter.core.counts import Counts
 from exporter.core.sums import Ratio, Sums, SumsByRatio, sums_of
 
 MAX_OUTCOMES = 20  # names for one session or arm, besides those that are declared
+MAX_BATCH = 1000  # outcomes in one request
 MAX_VALUE = 1e12
 NAME_RULE = "1 to 64 letters, digits, `_`, `.` or `-`"
 _NAME = re.compile(r"\w[\w.-]{0,63}")
@@ -22,6 +23,33 @@ class OutcomeOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     better: Literal["higher", "lower"] | None = None
     missing: float | None = None  # stands in for no value; unless set, such sessions are left out
     wait_days: int | None = None
+
+
+class SessionName(NamedTuple):
+    """A session as a sender knows it."""
+
+    id: str
+    agent: str | None
+    source: str | None
+
+
+class Outcome(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    """One value for one session, as it is given. Raises ValueError if it is not valid."""
+
+    session_id: str
+    name: str
+    value: bool | float | None  # None withdraws it
+    agent: str | None = None
+    source: str | None = None
+
+    def __post_init__(self) -> None:
+        if not is_outcome_name(self.name):
+            raise ValueError(f"an outcome's name must be {NAME_RULE}")
+        stored_value(self.value)
+
+    @property
+    def session(self) -> SessionName:
+        return SessionName(self.session_id, self.agent, self.source)
 
 
 def is_outcome_name(name: str) -> bool:

@@ -74,6 +74,10 @@ class Plan(Struct, frozen=True, dict=True):
         return max(t.hung_turn_seconds for t in (_DEFAULT_THRESHOLDS, *self.thresholds.values()))
 
     @cached_property
+    def outcome_names(self) -> frozenset[str]:
+        return frozenset(name for names in self.outcomes.values() for name in names)
+
+    @cached_property
     def rules_of(self) -> Mapping[str, list[Rule]]:
         by_experiment: dict[str, list[Rule]] = {}
         for rule in self.rules:

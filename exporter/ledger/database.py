@@ -15,6 +15,9 @@ from exporter.errors import UserError
 from exporter.problem_log import log
 
 T = TypeVar("T")
+# Joins a table to many sessions' keys, which are given as one parameter: a JSON list.
+KEYS_JOINED_TO = """json_each(?) AS keys CROSS JOIN {0} ON source = json_extract(value, '$[0]')
+    AND agent = json_extract(value, '$[1]') AND {0}.id = json_extract(value, '$[2]')"""
 _COMPANIONS = ("", "-wal", "-shm")
 
 

@@ -18,6 +18,7 @@ from msgspec import Struct, json
 from exporter.core.facts import Assigned, Fact, Scored, SessionKey, Started
 from exporter.core.session import Session
 from exporter.ledger.database import (
+    KEYS_JOINED_TO,
     Damaged,
     Format,
     Unavailable,
@@ -39,7 +40,7 @@ CREATE TABLE entries (
 CREATE INDEX entries_unchecked ON entries (at) WHERE slot = 'enrollment' AND had_log IS NULL;
 """
 _IS_KEY = "source = ? AND agent = ? AND id = ?"
-_PAGE = 256
+_PAGE = 1000
 
 
 def _from_format_1(db: sqlite3.Connection) -> None:
@@ -125,14 +126,21 @@ class Journal:
 
     def facts_for(self, key: SessionKey, session: Session) -> list[Fact]:
         """The facts of the session's entries that it has yet to fold."""
-        if not self.last:
-            return []
-        with self._using():
-            rows = self._query(
-                f"SELECT slot, entry FROM entries WHERE {_IS_KEY} ORDER BY slot", key
-            )
-            entries: list[Entry] = [unpack(text, _DECODERS[slot.split()[0]]) for slot, text in rows]
+        entries = self.entries_of([key]).get(key, ())
         return [fact for entry in entries for fact in entry.news_for(session)]
+
+    def entries_of(self, keys: Iterable[SessionKey]) -> dict[SessionKey, list[Entry]]:
+        """For those that have any."""
+        found: dict[SessionKey, list[Entry]] = {}
+        if not self.last or not (wanted := list(dict.fromkeys(keys))):
+            return found
+        query = (
+            f"SELECT keys.key, slot, entry FROM {KEYS_JOINED_TO.format('entries')} ORDER BY slot"
+        )
+        with self._using():
+            for place, slot, text in self._db.execute(query, (json.encode(wanted).decode(),)):
+                found.setdefault(wanted[place], []).append(unpack(text, _DECODERS[slot.split()[0]]))
+        return found
 
     def after(self, sequence: int) -> dict[int, SessionKey]:
         """The next page of sequence numbers and sessions."""

@@ -1,7 +1,7 @@
 """The ledger: positions, fold state, totals and samples, which only ever change together."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import starmap
 from pathlib import Path
@@ -12,7 +12,7 @@ from exporter.core.bridge import Arm, ArmKey, Sample
 from exporter.core.facts import SessionKey
 from exporter.core.session import Session
 from exporter.core.sums import SumsByRatio
-from exporter.ledger.database import connect_to_write, guarded, pack, unpack
+from exporter.ledger.database import KEYS_JOINED_TO, connect_to_write, guarded, pack, unpack
 from exporter.ledger.listing import index_columns
 from exporter.ledger.schema import (
     ARM,
@@ -64,6 +64,14 @@ class Ledger:
         with guarded(self.path):
             row = self._db.execute(query, key).fetchone()
             return unpack(row[0], SESSION) if row else None
+
+    def rows(self, keys: Sequence[SessionKey]) -> Iterator[tuple[SessionKey, Session, int, bool]]:
+        """Those of them that are stored, each with its stamp, and whether its log is gone."""
+        query = f"SELECT keys.key, state, stamp, gone FROM {KEYS_JOINED_TO.format('sessions')}"
+        with guarded(self.path):
+            rows = self._db.execute(query, (json.encode(keys).decode(),)).fetchall()
+            for place, state, stamp, gone in rows:
+                yield keys[place], unpack(state, SESSION), stamp, gone is not None
 
     def stamps(self) -> Iterator[tuple[str, str, str, int]]:
         query = "SELECT source, agent, id, stamp FROM sessions WHERE gone IS NULL"

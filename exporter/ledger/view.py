@@ -11,7 +11,7 @@ from msgspec import json
 from exporter.core.bridge import Sample
 from exporter.core.facts import SessionKey
 from exporter.core.session import Session
-from exporter.ledger.database import Damaged, connect_to_read, guarded, unpack
+from exporter.ledger.database import KEYS_JOINED_TO, Damaged, connect_to_read, guarded, unpack
 from exporter.ledger.schema import FORMAT, SESSION
 
 _PAGE = 1000
@@ -40,6 +40,13 @@ class LedgerView:
         query = "SELECT state FROM sessions WHERE source = ? AND agent = ? AND id = ?"
         rows = self.query(query, key)
         return self.decode_session(rows[0][0]) if rows else None
+
+    def sessions(self, keys: Sequence[SessionKey]) -> dict[SessionKey, Session]:
+        """Those of them that have a row."""
+        query = f"SELECT keys.key, state FROM {KEYS_JOINED_TO.format('sessions')}"
+        with self._reading():
+            rows = self.query(query, (json.encode(keys).decode(),))
+            return {keys[place]: unpack(state, SESSION) for place, state in rows}
 
     def decode_session(self, stored: bytes) -> Session:
         with self._reading():

@@ -73,6 +73,15 @@ class Bookkeeper:
             return update.session
         return self.ledger.session(key) or Session()
 
+    def last_updates(self, keys: list[SessionKey]) -> list[Update]:
+        """How these sessions were left by their last reading, if that could read them."""
+        return [
+            self._unsaved.get(key)
+            or Update(key, session, LogState.GONE if is_gone else LogState.DONE, stamp)
+            for key, session, stamp, is_gone in self.ledger.rows(keys)
+            if key not in self.unreadable
+        ]
+
     def adopt(self, plan: Plan) -> None:
         """Makes `plan` the one in force, and builds any new sums that it needs from the rows."""
         has_begun = self.metadata.replayed or self.ledger.has_sessions()

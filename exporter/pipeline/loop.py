@@ -19,6 +19,7 @@ from exporter.pipeline.enroller import Enroller
 from exporter.pipeline.history import HistoryFound
 from exporter.pipeline.notices import why_silent
 from exporter.pipeline.scheduler import Scheduler
+from exporter.pipeline.scorer import Scorer
 from exporter.pipeline.stores import Stores
 from exporter.pipeline.tailer import Tailer
 from exporter.pipeline.timer import Every
@@ -76,7 +77,10 @@ class Loop:
             clock,
             lambda: inbox.put([]),
         )
-        self.stores = Stores(self._view, self._enroller)
+        scorer = Scorer(
+            self._sources, journal, self._view, lambda: books.snapshot, clock, lambda: inbox.put([])
+        )
+        self.stores = Stores(self._view, self._enroller, scorer)
         self._is_time_to_save = Every(5)
         self._is_time_to_prune = Every(60)
         self._is_time_to_prune_more = Every(0.5)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
 from msgspec import structs
@@ -10,6 +10,7 @@ from msgspec import structs
 from exporter.config.loader import Config
 from exporter.config.settings import Settings
 from exporter.core.facts import SessionKey
+from exporter.core.outcomes import Outcome
 from exporter.core.problems import Dropped, Problems
 from exporter.core.session import Session
 from exporter.core.snapshot import Snapshot
@@ -18,6 +19,7 @@ from exporter.ledger.database import Unavailable, pack, unpack
 from exporter.ledger.journal import FILE, Journal
 from exporter.ledger.schema import SESSION
 from exporter.pipeline.children import with_parents
+from exporter.pipeline.given_outcomes import GivenOutcomes
 from exporter.pipeline.notices import why_silent
 from exporter.pipeline.progress import Progress
 from exporter.pipeline.reader import Job, LogState, report_unreadable
@@ -30,9 +32,14 @@ from exporter.sources.source import END
 
 
 def fold_once(
-    config: Config, on_session: Callable[[SessionKey, Session], None] | None = None
+    config: Config,
+    on_session: Callable[[SessionKey, Session], None] | None = None,
+    outcomes: Sequence[Outcome] = (),
 ) -> Snapshot:
-    """Calls `on_session` with each finished session that is in an experiment."""
+    """Calls `on_session` with each finished session that is in an experiment.
+
+    `outcomes` win over those in the logs and the journal.
+    """
     settings = config.settings
     sources = sources_for(settings)
     for source in sources.values():
@@ -44,7 +51,8 @@ def fold_once(
 
     plan = config.declared.plan.from_scratch()
     snapshot = Snapshot(plan)
-    jobs = _jobs(settings, keys, Session(history=END))
+    given = GivenOutcomes(outcomes, sources)
+    jobs = given.added_to(_jobs(settings, keys, Session(history=END)))
     batches = replay(
         sources, plan, (job for job in jobs if job[0].source in sources), len(keys), time.time()
     )
@@ -67,6 +75,7 @@ def fold_once(
             events_read += batch.events_read
             progress.add(read)
             for update in batch.updates:
+                given.note(update.key, update.session)
                 if sources[update.key.source].has_children:
                     kept[update.key] = pack(update.session)
                 elif update.state is not LogState.MORE:
@@ -74,6 +83,7 @@ def fold_once(
     for key in kept if on_session else ():
         finish(key, stored(key))
 
+    given.report_unknown()
     totals = problem_log.counts()
     if totals[Dropped.unreadable] and not events_read:
         raise UserError("no session could be read, for the reason above")

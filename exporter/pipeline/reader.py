@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from enum import Enum, auto
 from functools import partial
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from exporter.config.watchdog import watchdog
 from exporter.core.bridge import Arm, Bridge, Sample, samples
@@ -98,6 +98,19 @@ class BatchReader:
         batch = self._read(self._plan, jobs)
         self._plan = self._plan.setting_aside(batch.hung_rules)
         return batch
+
+
+def fold_batch(
+    sources: Mapping[str, Source], plan: Plan, news: Iterable[tuple[Update, list[Fact]]], now: float
+) -> Batch:
+    """Adds facts from the journal to sessions' last updates, and reads no log."""
+    reader = _Reader(plan, 0, now)
+    for last, facts in news:
+        if facts:
+            session = reader.apply(sources[last.key.source], last.key, last.session, facts)
+            reader.batch.updates.append(structs.replace(last, session=session, has_news=True))
+    reader.batch.deltas = reader.bridge.deltas()
+    return reader.batch
 
 
 class _Reader:

@@ -4,8 +4,10 @@ from msgspec import Struct
 
 from exporter.ledger.view import LedgerView
 from exporter.pipeline.enroller import Enroller
+from exporter.pipeline.scorer import Scorer
 
 
 class Stores(Struct, frozen=True):
     view: LedgerView
     enroller: Enroller
+    scorer: Scorer

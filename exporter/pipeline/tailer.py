@@ -13,7 +13,7 @@ from exporter.pipeline.bookkeeper import Bookkeeper
 from exporter.pipeline.children import with_parents
 from exporter.pipeline.history import ends_of_logs, with_history
 from exporter.pipeline.progress import Progress
-from exporter.pipeline.reader import Batch, Job, read_batch
+from exporter.pipeline.reader import Batch, Job, fold_batch, read_batch
 from exporter.pipeline.recounts import Recounts
 from exporter.pipeline.replay import replay
 from exporter.problem_log import Clock
@@ -84,10 +84,10 @@ class Tailer:
         return True
 
     def fold_enrollments(self, budget: int) -> Batch:
-        """Reads and commits the sessions of the next page of new enrollments."""
+        """Commits the next page of the journal. Returns the sessions that it had to read."""
         last = self._journal.last
         enrolled = self._journal.after(self._last_enrollment)
-        batch = self.read(enrolled.values(), budget)
+        batch = self.read(self._fold_without_reading(enrolled.values()), budget)
         self.commit(batch)
         self._last_enrollment = max(enrolled, default=last)
         return batch
@@ -120,6 +120,17 @@ class Tailer:
         if new:
             roots = roots | {source.root: time() for source in new}  # the clock that dates files
             books.add_history(ends, roots=roots, last_enrollment=self._last_enrollment)
+
+    def _fold_without_reading(self, keys: Iterable[SessionKey]) -> list[SessionKey]:
+        """Returns the other keys: an enrollment's effect depends on the log, so those are read."""
+        wanted = list(dict.fromkeys(key for key in keys if key.source in self._sources))
+        updates = {u.key: u for u in self._books.last_updates(wanted) if not u.session.can_enroll}
+        news = (
+            (updates[key], [f for entry in entries for f in entry.news_for(updates[key].session)])
+            for key, entries in self._journal.entries_of(updates).items()
+        )
+        self.commit(fold_batch(self._sources, self._books.snapshot.plan, news, self._clock()))
+        return [key for key in wanted if key not in updates]
 
     def _live_jobs(self, keys: Iterable[SessionKey]) -> Generator[Job, None, None]:
         for key in keys:

@@ -10,7 +10,7 @@ from exporter.analysis.summary import Summary, summaries
 from exporter.config.experiment import Experiment, Plugin, Variant
 from exporter.config.split_guard import is_set_aside
 from exporter.core.bridge import session_metrics
-from exporter.core.counters import TOOL_ERROR, Metrics, by_tool, present
+from exporter.core.counters import NANO, TOOL_ERROR, Metrics, by_tool, present
 from exporter.core.facts import SessionKey
 from exporter.core.metrics import error_turns
 from exporter.core.plan import Plan
@@ -19,6 +19,12 @@ from exporter.core.session import Membership, Session
 from exporter.core.snapshot import Snapshot
 from exporter.report.comparisons import Analysis, analysis_result
 from exporter.report.numbers import cost_text
+
+
+class OutcomeTotal(Struct):
+    sessions: int  # that have a value
+    sum: float
+    mean: float
 
 
 class VariantResult(Struct, rename="camel"):
@@ -30,6 +36,7 @@ class VariantResult(Struct, rename="camel"):
     error_turns: int  # failed, and not cancelled
     cost_text: str
     tool_errors_by_tool: dict[str, int]
+    outcomes: dict[str, OutcomeTotal]
     instructions: str | UnsetType | None = UNSET
     plugins: list[Plugin] | UnsetType = UNSET
     model: str | UnsetType | None = UNSET
@@ -73,6 +80,7 @@ class SessionResult(Struct, rename="camel"):
     channel_id: str | None
     started_at: datetime
     abs: list[SessionArm]
+    outcomes: dict[str, float]
 
 
 class Scope(Struct):
@@ -118,6 +126,11 @@ def experiment_result(
             error_turns=error_turns(totals.counts),
             cost_text=cost_text(totals.counts),
             tool_errors_by_tool=dict(sorted(errors.items(), key=lambda e: (-e[1], e[0]))),
+            outcomes={
+                name: OutcomeTotal(sessions, total / NANO, total / sessions / NANO)
+                for name, (sessions, total) in sorted(totals.outcomes.items())
+                if sessions
+            },
         )
         variants.append(result)
     names = {variant.key: variant.label or variant.key for variant in variants}
@@ -169,4 +182,5 @@ def session_result(key: SessionKey, session: Session, plan: Plan) -> SessionResu
 
     arms = [arm(name, member) for name, member in session.arms.items() if member.counted]
     started = datetime.fromtimestamp(session.started, UTC)
-    return SessionResult(key.id, key.agent or None, session.channel, started, arms)
+    outcomes = {name: value / NANO for name, value in sorted(session.outcomes.items())}
+    return SessionResult(key.id, key.agent or None, session.channel, started, arms, outcomes)

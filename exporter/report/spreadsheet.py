@@ -8,8 +8,9 @@ from typing import TextIO
 
 from exporter.config.folder import Declared
 from exporter.core.bridge import DAY
-from exporter.core.counters import COUNTERS, scaled
+from exporter.core.counters import COUNTERS, NANO, scaled
 from exporter.core.facts import SessionKey
+from exporter.core.metrics import OUTCOME_METRIC
 from exporter.core.rules import custom_totals
 from exporter.core.session import Session
 from exporter.report.document import ExperimentResult
@@ -63,13 +64,21 @@ class SessionRows:
     def __init__(self, declared: Declared) -> None:
         self._plan = declared.plan.from_scratch()
         self._days = {name: design.days for name, design in declared.designs.items()}
-        self.columns = (
+        self._columns = (
             *("sessionId", "agent", "channelId", "experiment", "variant", "assignedAt", "analysed"),
             *COUNTERS,
             *sorted({f"custom.{rule.name}" for rule in self._plan.rules}),
         )
+        self._outcomes = set(self._plan.outcome_names)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """With each outcome that is declared, or that a row has had so far."""
+        return (*self._columns, *(OUTCOME_METRIC + name for name in sorted(self._outcomes)))
 
     def of(self, key: SessionKey, session: Session) -> Iterator[Row]:
+        outcomes = session.outcomes
+        self._outcomes.update(outcomes)
         for name, member in session.arms.items():
             if not member.counted:
                 continue
@@ -90,4 +99,4 @@ class SessionRows:
                 row |= {f"custom.{rule}": value for rule, value in custom.items()}
                 if cost_text(counts) == NOT_RECORDED:
                     row["costUsd"] = None
-            yield row
+            yield row | {OUTCOME_METRIC + name: n / NANO for name, n in outcomes.items()}

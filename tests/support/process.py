@@ -102,7 +102,7 @@ class Served:
         assert status == 200, self.output
         return Scrape(body.decode())
 
-    def shows(self, name, value, **labels):
+    def shows(self, name, value, /, **labels):
         """Waits for a series to have this value, and returns that scrape."""
         return eventually(lambda: (s := self.scrape())(name, **labels) == value and s)
 

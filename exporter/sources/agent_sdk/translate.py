@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from msgspec import structs
+from msgspec import ValidationError, convert, structs
 
 from exporter.core.counters import NANO
 from exporter.core.facts import (
@@ -13,6 +13,7 @@ from exporter.core.facts import (
     MAX_OPEN_TURNS,
     Assigned,
     Fact,
+    Scored,
     Started,
     TurnEnded,
     TurnStarted,
@@ -21,6 +22,7 @@ from exporter.core.facts import (
     Used,
 )
 from exporter.core.fold import MAX_EXPERIMENTS
+from exporter.core.outcomes import Outcome, stored_value
 from exporter.core.problems import Dropped, Failed, Problems
 from exporter.core.rules import Event, Rules
 from exporter.sources.agent_sdk.block import Block
@@ -165,6 +167,16 @@ class Translator:
         )
         return None
 
+    def _outcome(self, event: Envelope, text: Json) -> None:
+        data = self._data_of(text)
+        given = {field: data[field] for field in ("name", "value") if field in data}
+        try:
+            outcome = convert(given | {"sessionId": ""}, Outcome)
+        except ValidationError as error:
+            self._report(Dropped.bad_field, f"outcome.recorded: {error}")
+        else:
+            self.facts().append(Scored(outcome.name, stored_value(outcome.value)))
+
     def _tool_result(self, event: Envelope, text: Json) -> None:
         self._pending.tool_calls += 1
         self._pending.tool_result(event.data.tool_name or "", event.data.is_error)
@@ -255,6 +267,7 @@ class Translator:
 
 _HANDLERS = {
     "session.started": Translator._session_started,
+    "outcome.recorded": Translator._outcome,
     "action.result": Translator._tool_result,
     "turn.started": Translator._turn_started,
     "turn.completed": Translator._turn_completed,

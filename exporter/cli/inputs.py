@@ -1,0 +1,122 @@
+"""What `report` and `decide` read: logs with a file of outcomes, or a fleet's Prometheus."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+
+import click
+from click.core import ParameterSource
+
+from exporter.cli.options import Command, config_option, loader_for, setting_options
+from exporter.errors import UserError
+
+if TYPE_CHECKING:
+    from exporter.config.loader import Config
+    from exporter.core.facts import SessionKey
+    from exporter.core.outcomes import Outcome
+    from exporter.core.session import Session
+    from exporter.report.document import Results
+
+_FLEET_SECONDS = 120
+_outcomes_option = click.option(
+    "--outcomes",
+    type=click.File("rb"),
+    multiple=True,
+    metavar="FILE",
+    help="Count these outcomes too: a CSV with sessionId and a column for each, or JSON lines.",
+)
+_settings = setting_options(
+    "state_root",
+    "openhands_root",
+    "prometheus",
+    "prometheus_token_file",
+    "prometheus_headers_file",
+    "data_dir",
+    "max_sessions",
+    "max_line_bytes",
+    "max_arms",
+    "assignment_event",
+    "assignment_experiment_field",
+    "assignment_variant_field",
+)
+
+
+def input_options(command: Command) -> Command:
+    return config_option(_outcomes_option(_settings(command)))
+
+
+class Inputs(NamedTuple):
+    config: "Config"
+    prometheus: str | None  # None to read the logs
+    outcomes: "list[Outcome]"
+
+    def results(self, *, with_sessions: bool = False) -> "Results":
+        if self.prometheus:
+            return _from_fleet(self.prometheus, self.config)
+        return _from_logs(self.config, self.outcomes, with_sessions)
+
+
+def load_inputs(
+    config: Path | None, outcomes: tuple[BinaryIO, ...], needs_logs: bool = False, **flags: Any
+) -> Inputs:
+    from exporter.client.outcome_file import read_outcomes
+
+    loaded = loader_for(config, flags).load()
+    needs_logs = needs_logs or _is_typed("state_root") or _is_typed("openhands_root")
+    if needs_logs and _is_typed("prometheus"):
+        raise UserError(
+            "--prometheus reads a fleet's sums and no logs, so it goes with neither --sessions "
+            "nor a root; leave one out"
+        )
+    if (url := loaded.settings.prometheus) and not needs_logs:
+        if outcomes:
+            raise UserError(
+                "a fleet's sums cannot take --outcomes; give a root, or first send the file to "
+                "the fleet with `ab-exporter outcomes FILE --to URL`"
+            )
+        return Inputs(loaded, url, [])
+    loaded.settings.require_root()
+    return Inputs(loaded, None, [o for f in outcomes for o in read_outcomes(f.read(), f.name)])
+
+
+def _is_typed(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
+
+
+def _from_fleet(url: str, config: "Config") -> "Results":
+    from exporter.fleet.credentials import prometheus_headers
+    from exporter.fleet.replicas import Replicas
+    from exporter.fleet.results import fleet_results
+    from exporter.report.document import Results, revealed
+
+    declared = config.declared
+    replicas = Replicas(url, prometheus_headers(config.settings))
+    experiments, scope = fleet_results(replicas.reports(_FLEET_SECONDS), declared, time.time())
+    return Results(revealed(experiments, declared.experiments), scope, [])
+
+
+def _from_logs(config: "Config", outcomes: "list[Outcome]", with_sessions: bool) -> "Results":
+    import heapq
+
+    from exporter.pipeline.once import fold_once
+    from exporter.report.document import (
+        Results,
+        Scope,
+        experiment_results,
+        revealed,
+        session_result,
+    )
+
+    newest: list[tuple[float, SessionKey, Session]] = []
+
+    def keep(key: "SessionKey", session: "Session") -> None:
+        has_room = len(newest) < config.settings.max_sessions
+        (heapq.heappush if has_room else heapq.heappushpop)(newest, (session.started, key, session))
+
+    snapshot = fold_once(config, keep if with_sessions else None, outcomes)
+    declared = config.declared.experiments
+    return Results(
+        revealed(experiment_results(snapshot, declared, time.time()), declared),
+        Scope("replica"),
+        [session_result(k, s, snapshot.plan) for _, k, s in sorted(newest, reverse=True)],
+    )
