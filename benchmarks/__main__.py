@@ -19,6 +19,7 @@ PARTS = {
     "start-up": features.start_up,
     "rules": features.rules,
     "samples": features.samples,
+    "catch-up": features.catch_up,
     "series": features.at_the_series_limit,
     "outcomes": outcomes.from_a_file,
     "restart": running.restart_and_idle,

@@ -3,6 +3,7 @@
 import statistics
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import EXPORTER, Bench, command, cpu_seconds, peak_megabytes, row, serving
@@ -70,6 +71,30 @@ def samples(bench: Bench) -> None:
 
         run = command(*EXPORTER, "samples", "--data-dir", data, check=check)
         _time(bench, f"samples, {count:,}", run)
+
+
+def catch_up(bench: Bench) -> None:
+    """Turns that ended while the sidecar was down, each of which gives ten samples."""
+    root, data = bench.folder / "outage", bench.folder / "outage-data"
+    arms = {f"exp-{number}": "a" for number in range(10)}
+    logs = [Log(root, f"ses_{number}").start(arms) for number in range(500)]
+    with serving(root, data) as served:
+        served.ready()
+    for log in logs:
+        log.append(*(line for _ in range(bench.sized(2000)) for line in log.turn_lines(tools=0)))
+    turns = sum(log.turns for log in logs)
+
+    def run(data: Path) -> None:
+        with serving(root, data) as served:
+            while "ready: " not in served.output:
+                assert served.process.poll() is None, served.output
+                time.sleep(0.2)
+            assert served.scrape()("turns_total", experiment="exp-0") == turns
+
+    for what, folder in (("catching up on", data), ("a first replay of", data / "new")):
+        started, peak = time.perf_counter(), peak_megabytes(partial(run, folder))
+        seconds = time.perf_counter() - started
+        row(f"{what} {turns:,} turns in ten experiments", f"{seconds:.0f} s, {peak:.0f} MB")
 
 
 def at_the_series_limit(bench: Bench) -> None:

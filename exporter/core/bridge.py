@@ -102,7 +102,7 @@ class Bridge:
                 accumulate(change.running, subtract(session.folded_for(membership), settled), sign)
             if rules:
                 accumulate(totals, dict.fromkeys(map(sessions_key, rules), 1), sign)
-            if settled.get("openTurns"):
+            if session.open_turns or session.children:
                 thresholds = self._plan.thresholds_of(experiment)
                 hung = session.hung_turns(thresholds.hung_turn_seconds)
                 settled = {**settled, thresholds.hung_turns: hung}

@@ -107,6 +107,14 @@ class Checked(Struct, gc=False):
     at: float
 
 
+class Vanished(Struct, gc=False):
+    """The session's log is gone, so the ends of its open turns cannot be read."""
+
+
+class Returned(Struct, gc=False):
+    """The log that had vanished is back."""
+
+
 Fact = (
     Started
     | Assigned
@@ -120,4 +128,6 @@ Fact = (
     | Derived
     | Scored
     | Checked
+    | Vanished
+    | Returned
 )

@@ -150,6 +150,16 @@ class Folded:
         if max(session.turn_starts) + max(self._plan.hung_seconds(session.arms)) <= fact.at:
             session.is_in_turn = False
 
+    def _vanished(self, fact: facts.Vanished) -> None:
+        session = self.session
+        limit = min(self._plan.hung_seconds(session.arms), default=None)
+        lost = 0 if limit is None else session.open_turns - session.hung_turns(limit)
+        self.refused += [Dropped.lost_turn] * lost
+        session.lost_turns, session.is_in_turn = lost, False
+
+    def _returned(self, fact: facts.Returned) -> None:
+        self.session.lost_turns = None
+
     def _forget_start(self, start: float) -> None:
         """Of a turn that has ended. If that start is not on record, the oldest one goes."""
         session = self.session
@@ -191,4 +201,6 @@ _HANDLERS: dict[type[Fact], Callable[[Folded, Any], None]] = {
     facts.Derived: Folded._derived,
     facts.Scored: Folded._scored,
     facts.Checked: Folded._checked,
+    facts.Vanished: Folded._vanished,
+    facts.Returned: Folded._returned,
 }

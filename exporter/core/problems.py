@@ -27,11 +27,16 @@ class Dropped(Enum):
     too_many_agents = "skipped an agent's folder, as the root holds 100"
     unreadable = "cannot read this, and will try again"
     rewritten_log = "the log was rewritten, so events from the time already counted are skipped"
+    lost_turn = "a log was deleted before the end of its turn was read"
     enrollment_without_log = (
         "an enrolled session has no log after 10 minutes; the agent may have called another pod's "
         "sidecar, or given another session id or agent than its folder's"
     )
     expired_sample = "deleted samples that on_sample had not yet taken"
+    evicted_sample = (
+        "deleted the oldest samples early, as the data volume is short of room; the counts are "
+        "whole. Enlarge the volume, or lower sample_retention_days"
+    )
 
 
 class Failed(Enum):

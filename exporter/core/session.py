@@ -38,6 +38,7 @@ class Session(Struct, omit_defaults=True, gc=False):
     is_in_turn: bool = False
     turn_starts: tuple[float, ...] = ()  # of its open turns, where they are known
     checked: float = 0  # those were still open at this time
+    lost_turns: int | None = None  # while its log is gone: the open turns that had not hung
     arms: dict[str, Membership] = {}
     logged_outcomes: dict[str, int | None] = {}
     sent_outcomes: dict[str, int | None] = {}
@@ -74,7 +75,8 @@ class Session(Struct, omit_defaults=True, gc=False):
 
     def has_newly_hung(self, seconds: float, now: float) -> bool:
         """True if a turn has come to be open for so long since the session was last checked."""
-        return any(self.checked < start + seconds <= now for start in self.turn_starts)
+        starts = self.turn_starts if self.lost_turns is None else ()
+        return any(self.checked < start + seconds <= now for start in starts)
 
     def hung_turns(self, seconds: float) -> int:
         """The turns that had been open for so long when the session was last checked."""
@@ -88,12 +90,14 @@ class Session(Struct, omit_defaults=True, gc=False):
             settlements=child.settlements,
             turn_starts=child.turn_starts,
             checked=child.checked,
+            lost_turns=child.lost_turns,
         )
         return structs.replace(self, children={**self.children, child_id: work})
 
     def folded_for(self, membership: Membership) -> Counts:
         """What the session has done in an experiment, a running turn included."""
         counts = subtract(add(self.settled, self.running), membership.base or {})
+        counts = self._with_open_turns(counts)
         for child in self.children.values():
             counts = add(counts, child.folded_for(FROM_THE_START))
         return counts
@@ -102,8 +106,12 @@ class Session(Struct, omit_defaults=True, gc=False):
         """The same without a running turn. Only the number of open turns is as of now."""
         has_settled = self.settlements > membership.settlements
         counts = subtract(self.settled, membership.base or {}) if has_settled else {}
-        if counts.get("openTurns", 0) != (open_turns := self.open_turns):
-            counts = {**counts, "openTurns": open_turns}
+        counts = self._with_open_turns(counts)
         for child in self.children.values():
             counts = add(counts, child.settled_for(FROM_THE_START))
         return counts
+
+    def _with_open_turns(self, counts: Counts) -> Counts:
+        open_turns = self.open_turns if self.lost_turns is None else 0
+        is_right = counts.get("openTurns", 0) == open_turns
+        return counts if is_right else {**counts, "openTurns": open_turns}

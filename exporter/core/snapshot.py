@@ -27,6 +27,7 @@ class Snapshot(Struct, frozen=True):
     ledger: str = ""
     created: float = 0
     replayed: bool = False
+    dropped: Mapping[str, int] = {}  # the input that these totals lack, by the reason
 
     def experiments(self) -> dict[tuple[str, str], dict[str | None, Arm]]:
         """The arms by agent and experiment: declared variants first, and empty ones included."""

@@ -12,6 +12,7 @@ from zlib import crc32
 from msgspec import DecodeError, json
 
 from exporter.errors import UserError
+from exporter.ledger.volume import write_ahead_bytes
 from exporter.problem_log import log
 
 T = TypeVar("T")
@@ -120,11 +121,15 @@ def connect_to_write(path: Path, format: Format) -> sqlite3.Connection:
         connect_to_read(path, format).close()  # so that a newer format is refused untouched
     connection = sqlite3.connect(path, check_same_thread=False)
     try:
+        if not _layout(connection):
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # so that it can give room back
         connection.execute("PRAGMA journal_mode = WAL")
         # What was published must survive a power cut, or a counter would fall.
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA fullfsync = ON")  # macOS's fsync stops at the drive's cache
-        connection.execute(f"PRAGMA journal_size_limit = {8 << 20}")
+        write_ahead = write_ahead_bytes(path.parent)
+        connection.execute(f"PRAGMA wal_autocheckpoint = {write_ahead // 4096}")
+        connection.execute(f"PRAGMA journal_size_limit = {write_ahead * 3 // 2}")
         if not _layout(connection):
             script = f"BEGIN; {format.schema} PRAGMA user_version = {format.version}; COMMIT;"
             connection.executescript(script)

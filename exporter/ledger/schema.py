@@ -47,6 +47,7 @@ class LedgerMetadata(Struct, frozen=True):
     replayed: bool = False
     rules: Revisions = Revisions()
     last_enrollment: int = 0  # every one up to this has been folded
+    dropped: dict[str, int] = {}  # the input that the totals lack, by the reason
     last_sample: int = 0
     delivered: dict[str, int] = {}  # the last sample that each experiment's on_sample took
 

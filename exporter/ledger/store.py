@@ -23,6 +23,7 @@ from exporter.ledger.schema import (
     LedgerMetadata,
     sample_id,
 )
+from exporter.ledger.volume import Volume
 
 _PAGE = 1000
 
@@ -34,6 +35,7 @@ class Ledger:
         self.path = path
         with guarded(path):
             self._db = connect_to_write(path, FORMAT)
+            self._volume = Volume(self._db, path.parent)
 
     def close(self) -> None:
         self._db.close()
@@ -42,6 +44,14 @@ class Ledger:
     def transaction(self) -> Iterator[None]:
         with guarded(self.path), self._db:
             yield
+
+    def space(self) -> tuple[int, int]:
+        with guarded(self.path):
+            return self._volume.space()
+
+    def make_room(self, samples: int) -> tuple[int, int]:
+        with guarded(self.path):
+            return self._volume.make_room(samples)
 
     def metadata(self) -> LedgerMetadata | None:
         with guarded(self.path):
@@ -141,18 +151,14 @@ class Ledger:
             starmap(_session_row, rows),
         )
 
-    def save_samples(
-        self, metadata: LedgerMetadata, samples: Iterable[Sample], now: float
-    ) -> LedgerMetadata:
-        """Gives the samples their ids, and returns the metadata that must be saved with them."""
-        rows = []
-        for sequence, sample in enumerate(samples, metadata.last_sample + 1):
-            text = json.encode(
-                structs.replace(sample, id=sample_id(metadata.id, sequence))
-            ).decode()
-            rows.append((sequence, now, sample.experiment, text))
-        self._db.executemany("INSERT INTO abs VALUES (?, ?, ?, ?)", rows)
-        return structs.replace(metadata, last_sample=metadata.last_sample + len(rows))
+    def save_samples(self, ledger: str, samples: Iterable[tuple[int, Sample]], now: float) -> None:
+        """Each comes with its sequence number, which gives it its id."""
+
+        def row(sequence: int, sample: Sample) -> tuple[object, ...]:
+            text = json.encode(structs.replace(sample, id=sample_id(ledger, sequence)))
+            return sequence, now, sample.experiment, text.decode()
+
+        self._db.executemany("INSERT INTO abs VALUES (?, ?, ?, ?)", starmap(row, samples))
 
     def forget_sessions(self, gone_before: float) -> list[SessionKey]:
         """Deletes a page of them, and returns their keys."""
@@ -195,7 +201,7 @@ def _session_row(
 ) -> tuple[object, ...]:
     progress = stamp, session.history is not None, gone
     rules = "".join(f"<{rule_id}>" for rule_id in session.complete_rules)
-    starts = session.arms and session.turn_starts
+    starts = session.arms and session.lost_turns is None and session.turn_starts
     open_for = session.checked - max(starts) if starts else None  # of its youngest open turn
     return (
         *key,

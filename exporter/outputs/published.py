@@ -30,6 +30,8 @@ class Health:
     bytes_read: int = 0
     events_read: int = 0
     samples: int = 0
+    volume_bytes: int = 0
+    volume_free_bytes: int = 0
     on_sample_since: float | None = None  # when the oldest running call began
 
 
@@ -60,6 +62,13 @@ class Published(Struct, frozen=True):
         """How many rules and splits have hung, and are not run."""
         splits = sum(is_set_aside(e.split) for e in self.config.declared.experiments.values())
         return splits + (len(self.snapshot.plan.set_aside) if self.snapshot else 0)
+
+    @property
+    def dropped(self) -> dict[Dropped, int]:
+        """What the totals lack, as the ledger has tallied it. Other kinds count since the start."""
+        stored = self.snapshot.dropped if self.snapshot else {}
+        counts = {kind: stored.get(kind.name, self.problems[kind]) for kind in Dropped}
+        return {kind: count for kind, count in counts.items() if count}
 
     def age(self, moment: float | None) -> float:
         return 0 if moment is None else max(self.now - moment, 0)

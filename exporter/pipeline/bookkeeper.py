@@ -1,7 +1,9 @@
 """Commits batches to the ledger, and publishes only what is committed."""
 
 import secrets
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +25,7 @@ from exporter.pipeline.totals import add_batch
 from exporter.problem_log import Clock, ProblemLog
 from exporter.sources.source import UNSURE
 
-_DAY = 86_400
 _MAX_UNSAVED = 1000
-_LOG_EXPECTED_SECONDS = 600
 
 
 class Bookkeeper:
@@ -127,7 +127,8 @@ class Bookkeeper:
         if batch.hung_rules:  # stored first, so that no crash leaves a short total in force
             self._follow(self.snapshot.plan.setting_aside(batch.hung_rules))
         snapshot = add_batch(self.snapshot, batch, self._settings.max_arms, self._clock())
-        due = []
+        dropped, due = _tally(self.metadata.dropped, batch), []
+        at_once |= dropped != self.metadata.dropped  # with the cursors, so that it is tallied once
         for update in batch.updates:
             session = update.session
             if session.is_unread and structs.replace(session, rules={}) == Session():
@@ -141,7 +142,7 @@ class Bookkeeper:
             due += self._flushed()
         has_read = self.metadata.has_read or batch.events_read > 0
         if due or has_read != self.metadata.has_read:
-            self._store(snapshot, due, batch, has_read=has_read)
+            self._store(snapshot, due, batch, has_read=has_read, dropped=dropped)
         report_unreadable(batch, self.unreadable)
         self._problems.report_all(batch.problems)
 
@@ -150,24 +151,12 @@ class Bookkeeper:
         if self._unsaved or structs.replace(self.metadata, **changes) != self.metadata:
             self._store(self.snapshot, self._flushed(), **changes)
 
-    def prune(self) -> bool:
-        """Deletes some of what has expired. True while there may be more."""
-        now, settings, delivered = self._clock(), self._settings, self.metadata.delivered
-        with self.ledger.transaction():
-            sessions = self.ledger.forget_sessions(now - settings.session_retention_days * _DAY)
-            self.journal.forget(sessions)
-            samples = self.ledger.forget_samples(now - settings.sample_retention_days * _DAY, now)
-        if lost := [name for number, name in samples if number > delivered.get(name, number)]:
-            self._problems.report(Dropped.expired_sample, f"experiment {lost[0]!r}", len(lost))
-        return bool(sessions or samples)
-
-    def check_enrollments(self) -> None:
-        """Reports those whose log has not come."""
-        keys = self.journal.unchecked(self._clock() - _LOG_EXPECTED_SECONDS)
-        had_log = {key: not self.session(key).is_unread for key in keys}
-        self.journal.mark(had_log)
-        if lost := [key for key, had in had_log.items() if not had]:
-            self._problems.report(Dropped.enrollment_without_log, repr(lost[0].id), len(lost))
+    def make_room(self, samples: int) -> int:
+        """How many of these new samples can be stored, once older ones have given way."""
+        fit, evicted = self.ledger.make_room(samples)
+        if lost := evicted + samples - fit:
+            self._problems.report(Dropped.evicted_sample, str(self.ledger.path.parent), lost)
+        return fit
 
     def _follow(self, plan: Plan) -> None:
         rows = ((key.agent, session) for key, session in self.ledger.sessions())
@@ -185,15 +174,19 @@ class Bookkeeper:
         batch: Batch | None = None,
         **changes: Any,
     ) -> None:
-        now, metadata = self._clock(), structs.replace(self.metadata, **changes)
+        count = batch.sample_count if batch else 0
+        fit, first = self.make_room(count), self.metadata.last_sample + 1
+        metadata = structs.replace(self.metadata, last_sample=first - 1 + count, **changes)
+        now = self._clock()
         with self.ledger.transaction():
             self.ledger.save_sessions(
                 (u.key, u.session, u.stamp, now if u.state is LogState.GONE else None)
                 for u in updates
             )
             self.ledger.save_arms(self.snapshot.arms, snapshot.arms)
-            if batch and batch.samples:
-                metadata = self.ledger.save_samples(metadata, batch.samples, now)
+            if batch and fit:
+                newest = islice(enumerate(batch.samples(snapshot.plan), first), count - fit, None)
+                self.ledger.save_samples(metadata.id, newest, now)
             self.ledger.save_metadata(metadata)
         self.metadata = metadata
         self.snapshot = structs.replace(
@@ -201,8 +194,21 @@ class Bookkeeper:
             ledger=metadata.id,
             created=metadata.created,
             replayed=metadata.replayed,
+            dropped=metadata.dropped,
         )
         self._publish(self.snapshot if metadata.replayed else None)
+
+
+def _tally(dropped: dict[str, int], batch: Batch) -> dict[str, int]:
+    """`dropped`, with what the batch left out for good."""
+    if not (batch.problems or batch.returned_turns):
+        return dropped
+    tally = Counter(dropped)
+    tally[Dropped.lost_turn.name] -= batch.returned_turns
+    for kind, problem in batch.problems.items():
+        if isinstance(kind, Dropped) and kind is not Dropped.unreadable:
+            tally[kind.name] += problem.count
+    return {name: count for name, count in tally.items() if count or name in dropped}
 
 
 def _new_id() -> str:

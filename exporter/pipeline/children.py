@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from msgspec import structs
 
-from exporter.core.bridge import Bridge, samples
+from exporter.core.bridge import Bridge
 from exporter.core.facts import Assigned, SessionKey
 from exporter.core.fold import fold
 from exporter.core.plan import Plan
@@ -32,7 +32,7 @@ def with_parents(
     if not batch.child_changes:
         return batch
     updates = {update.key: update for update in batch.updates}
-    bridge, new_samples = Bridge(plan), list(batch.samples)
+    bridge, turns = Bridge(plan), list(batch.turns)
 
     def current(key: SessionKey) -> Session:
         return updates[key].session if key in updates else stored(key)
@@ -49,8 +49,7 @@ def with_parents(
             before = parent.with_child(child, change.before)
         after = parent.with_child(child, change.after)
         bridge.add(key.agent, before, after, live=change.is_live)
-        for end, then in change.turns:
-            new_samples += samples(key, end, parent.with_child(child, then), plan)
+        turns += ((key, end, parent.with_child(child, then)) for end, then in change.turns)
         update = updates.get(key) or Update(key, after, _state(sources[key.source], key), UNSURE)
         updates[key] = structs.replace(update, session=after, has_news=True)
         # Its experiments say when a turn has hung, and an enrolled parent has no tags to inherit.
@@ -61,7 +60,7 @@ def with_parents(
         batch,
         updates=list(updates.values()),
         deltas=batch.deltas + bridge.deltas(),
-        samples=new_samples,
+        turns=turns,
     )
 
 

@@ -12,11 +12,13 @@ from exporter.core.snapshot import Snapshot
 from exporter.ledger.journal import Journal
 from exporter.ledger.schema import FILE
 from exporter.ledger.view import LedgerView
+from exporter.ledger.volume import tend_spare
 from exporter.outputs.callbacks import Callbacks
 from exporter.outputs.published import Health
 from exporter.pipeline.bookkeeper import Bookkeeper
 from exporter.pipeline.enroller import Enroller
 from exporter.pipeline.history import HistoryFound
+from exporter.pipeline.housekeeping import Housekeeping
 from exporter.pipeline.notices import why_silent
 from exporter.pipeline.scheduler import Scheduler
 from exporter.pipeline.scorer import Scorer
@@ -55,9 +57,11 @@ class Loop:
         settings = config().settings
         path = settings.data_folder() / FILE
         self._sources = sources_for(settings)
+        tend_spare(path.parent)
         journal = stack.enter_context(closing(Journal(path.parent)))
         books = Bookkeeper(path, journal, settings, problems, clock, publish)
         self._books = stack.enter_context(closing(books))
+        self._housekeeping = Housekeeping(books, settings, problems, clock)
         self._view = stack.enter_context(closing(LedgerView(path)))
         self._callbacks = stack.enter_context(closing(callbacks))
         self._follow_callbacks()
@@ -164,13 +168,14 @@ class Loop:
             self.adopt_config()
         if self._is_time_to_save(now):
             self._save()
+            self._housekeeping.check_space(self._health)
             self._explain_silence()
             if not self._scheduler.is_behind:
-                self._books.check_enrollments()
+                self._housekeeping.check_enrollments()
         if self._is_time_to_prune(now) or (
             self._has_more_to_prune and self._is_time_to_prune_more(now)
         ):
-            self._has_more_to_prune = self._books.prune()
+            self._has_more_to_prune = self._housekeeping.prune()
 
     def _save(self) -> None:
         delivered = self._follow_callbacks()

@@ -1,6 +1,6 @@
 """Read, fold, bridge. Plain values go in and come out, so any process can do the work."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from enum import Enum, auto
 from functools import partial
@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from exporter.config.watchdog import watchdog
 from exporter.core.bridge import Arm, Bridge, Sample, samples
-from exporter.core.facts import Checked, Fact, SessionKey, TurnEnded
+from exporter.core.facts import Checked, Fact, Returned, SessionKey, TurnEnded, Vanished
 from exporter.core.fold import fold
 from exporter.core.plan import Plan
 from exporter.core.problems import Dropped, Failed, Problems
@@ -20,6 +20,7 @@ from exporter.sources.files import explain
 from exporter.sources.source import LIVE, MISSING, UNSURE, Source
 
 RULE_SECONDS = 1.5  # for one event; less than an enrollment waits for a reading
+_MOST_SAMPLES = 2000  # bounds the memory that a batch takes, and the size of its transaction
 
 Job = tuple[SessionKey, Session, list[Fact]]  # with the session's new facts from the journal
 
@@ -54,12 +55,22 @@ class ChildChange(Struct, gc=False):
 class Batch(Struct):
     updates: list[Update]
     deltas: list[Arm]
-    samples: list[Sample]
+    turns: list[tuple[SessionKey, TurnEnded, Session]]  # live ones, each with its session then
     problems: Problems
     bytes_read: int = 0
     events_read: int = 0
     child_changes: list[ChildChange] = []
     hung_rules: list[int] = []  # their ids. The rest of the batch was read without them
+    returned_turns: int = 0  # they were reported as lost, and their log is back
+
+    @property
+    def sample_count(self) -> int:
+        members = (member for *_, session in self.turns for member in session.arms.values())
+        return sum(member.counted and member.variant is not None for member in members)
+
+    def samples(self, plan: Plan) -> Iterator[Sample]:
+        """Made one at a time, as a turn has one for each of its experiments."""
+        return (sample for turn in self.turns for sample in samples(*turn, plan))
 
 
 def read_batch(
@@ -70,7 +81,10 @@ def read_batch(
     now: float,
     recounts: Recounts | None = None,
 ) -> Batch:
-    """Moves each session on by about `budget` bytes, and with `recounts`, its recount too."""
+    """Moves each session on by about `budget` bytes, and with `recounts`, its recount too.
+
+    Once the batch is full, the remaining sessions are left with more to read.
+    """
     reader = _Reader(plan, budget, now)
     has_code = any(rule.is_code for rule in plan.rules)
     with watchdog(RULE_SECONDS) if has_code else nullcontext():
@@ -78,7 +92,10 @@ def read_batch(
             source = sources[key.source]
             if journaled:
                 session = reader.apply(source, key, session, journaled)
-            update = reader.advance(source, key, session)
+            if reader.is_full:
+                update = Update(key, session, LogState.MORE, UNSURE)
+            else:
+                update = reader.advance(source, key, session)
             update.has_news |= bool(journaled)
             if recounts is not None and update.state is LogState.DONE:
                 reader.recount(source, update, recounts)
@@ -120,6 +137,11 @@ class _Reader:
         self._plan = plan
         self._budget = budget
         self._checked = Checked(now)
+        self._samples = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._samples >= _MOST_SAMPLES
 
     def advance(self, source: Source, key: SessionKey, before: Session) -> Update:
         plan, problems = self._plan, self.batch.problems
@@ -131,13 +153,17 @@ class _Reader:
             self._set_aside(hung)
             return self.advance(source, key, before)
         except FileNotFoundError:
-            session = self.apply(source, key, before, [], is_all=True)
+            is_cut_short = before.open_turns and before.lost_turns is None
+            session = self.apply(source, key, before, [Vanished()] if is_cut_short else [])
             return Update(key, session, LogState.GONE, MISSING)
         except OSError as error:
             why = explain(error, _failed_path(source, key, error))
             return Update(key, before, LogState.UNREADABLE, UNSURE, why_unreadable=why)
         self.batch.bytes_read += reading.bytes_read
         self.batch.events_read += reading.events_read
+        if before.lost_turns is not None:
+            self.batch.returned_turns += before.lost_turns
+            reading.facts.insert(0, Returned())
         session = self.apply(source, key, before, reading.facts, is_all=not reading.more)
         session.cursor, session.position = reading.cursor, reading.position
         if reading.events_read and not plan.rule_ids.issuperset(session.rules):
@@ -168,7 +194,9 @@ class _Reader:
         for reason in folded.refused:
             self.batch.problems.add(reason, repr(next(iter(source.folders(key)))))
         for end, session in folded.turns:
-            self.batch.samples += samples(key, end, session, self._plan)
+            if session.arms:
+                self.batch.turns.append((key, end, session))
+                self._samples += len(session.arms)
         return folded.session
 
     def recount(self, source: Source, update: Update, recounts: Recounts) -> None:

@@ -105,7 +105,7 @@ class Tailer:
         health.unreadable_sessions = len(self._books.unreadable)
         health.bytes_read += batch.bytes_read
         health.events_read += batch.events_read
-        health.samples += len(batch.samples)
+        health.samples += batch.sample_count
 
     def _find_history(self) -> None:
         """Notes what each new root holds. Until the first replay has counted, all are new."""

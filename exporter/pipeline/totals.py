@@ -4,6 +4,7 @@ from msgspec import structs
 
 from exporter.core.bridge import ArmKey
 from exporter.core.problems import Dropped
+from exporter.core.session import Session
 from exporter.core.snapshot import Snapshot
 from exporter.pipeline.reader import Batch
 
@@ -21,17 +22,19 @@ def add_batch(snapshot: Snapshot, batch: Batch, max_arms: int, now: float) -> Sn
 
 def _leave_out(refused: set[ArmKey], batch: Batch) -> None:
     batch.deltas = [delta for delta in batch.deltas if delta.key not in refused]
-    batch.samples = [
-        sample
-        for sample in batch.samples
-        if (sample.agent or "", sample.experiment, sample.variant) not in refused
-    ]
+    for key, _, session in batch.turns:
+        _uncount(refused, key.agent, session)
     # The session remembers, so that an arm admitted later never gets a part of it.
     for update in batch.updates:
-        arms = dict(update.session.arms)
-        for name, membership in arms.items():
-            if membership.counted and (update.key.agent, name, membership.variant) in refused:
-                arms[name] = structs.replace(membership, counted=False)
-                where = f"experiment {name!r}, variant {membership.variant!r}"
-                batch.problems.add(Dropped.too_many_arms, where)
-        update.session.arms = arms
+        for _, name, variant in _uncount(refused, update.key.agent, update.session):
+            batch.problems.add(Dropped.too_many_arms, f"experiment {name!r}, variant {variant!r}")
+
+
+def _uncount(refused: set[ArmKey], agent: str, session: Session) -> list[ArmKey]:
+    """Takes the session out of these arms, and returns those that it was in."""
+    counted = (ArmKey(agent, name, m.variant) for name, m in session.arms.items() if m.counted)
+    left = [key for key in counted if key in refused]
+    session.arms = session.arms | {
+        name: structs.replace(session.arms[name], counted=False) for _, name, _ in left
+    }
+    return left

@@ -4,7 +4,7 @@ from falcon import HTTPBadRequest, Request, Response
 from msgspec import structs
 
 from exporter.config.tokens import Principal
-from exporter.core.problems import Dropped, Failed
+from exporter.core.problems import Failed
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
 from exporter.fleet.cache import FleetCache
@@ -104,7 +104,6 @@ def _state(state: Published) -> dict[str, object]:
         "lagSeconds": state.age(health.behind_since),
         "dropped": [
             {"reason": kind.name, "count": count, "explanation": kind.value}
-            for kind in Dropped
-            if (count := state.problems[kind])
+            for kind, count in state.dropped.items()
         ],
     }

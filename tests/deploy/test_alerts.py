@@ -51,6 +51,11 @@ def up(labels, series):
     return {f"up{{{labels}}}": series}
 
 
+def volume(size, free):
+    """In MiB."""
+    return own(volume_size_bytes=f"{size << 20}x60", volume_free_bytes=f"{free << 20}x60")
+
+
 def otlp(errors, exports):
     return own(f'{ONE}, kind="otlp"', errors_total=errors) | own(otlp_exports_total=exports)
 
@@ -88,6 +93,12 @@ CASES = {
     "AbExporterCannotRead": {
         "the wrong UID": (own(unreadable_sessions="7x60"), 1),
         "a moment": (own(unreadable_sessions="0x58 1 1"), 0),
+    },
+    "AbExporterVolumeFilling": {
+        "before samples give way": (volume(1024, free=330), 1),
+        "half empty": (volume(1024, free=512), 0),
+        "a large disk that others use": (volume(500_000, free=20_000), 0),
+        "not measured yet": (volume(0, free=0), 0),
     },
     "AbExporterOtlpFailing": {
         "beside a replica that works": (

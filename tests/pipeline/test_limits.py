@@ -144,3 +144,14 @@ def test_past_each_limit_memory_is_bounded_and_declared_arms_are_whole(rig, writ
     assert f"in all: {dropped}\n" in result.stderr
     (experiment,) = (e for e in json.loads(result.stdout)["experiments"] if e["name"] == "exp")
     assert experiment["variants"][0]["metrics"]["turns"] == 1
+
+
+def test_a_step_stops_reading_once_it_has_made_many_samples(rig, monkeypatch):
+    monkeypatch.setattr("exporter.pipeline.reader._MOST_SAMPLES", 10)
+    arms = {f"exp-{number}": "a" for number in range(5)}
+    logs = [rig.log(f"ses_{number}").start(arms) for number in range(20)]
+    rig.start()
+    for log in logs:
+        log.turn().turn()
+    assert rig.step()("ab_exporter_samples_total") <= 20  # a live batch, and one of the backlog
+    assert (rig.settle()("turns_total"), len(rig.samples())) == (200, 200)

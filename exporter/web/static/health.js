@@ -59,7 +59,7 @@ function exporterAlerts({ exporter, results }) {
     ],
     dropped > 0 && [
       "Some input was dropped.",
-      `${counted(dropped, "case")} since the start. The foot of this page says why, and the log where.`,
+      `${counted(dropped, "case")}. The foot of this page says why, and the log where.`,
     ],
     notice && results?.experiments.length > 0 && ["Check the setup.", notice],
   ];

@@ -58,6 +58,16 @@ groups:
         annotations:
           summary: "{{ or $labels.instance (index $labels `service.instance.id`) }} cannot read some sessions. Its log names the UID to run as."
 
+      # Samples start to give way with a quarter of the volume free, or 256 MiB if that is less.
+      - alert: AbExporterVolumeFilling
+        expr: |
+          ab_exporter_volume_free_bytes < 0.35 * ab_exporter_volume_size_bytes
+          and ab_exporter_volume_free_bytes < 2 ^ 30
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The data volume of {{ or $labels.instance (index $labels `service.instance.id`) }} has {{ $value | humanize1024 }}B left. Enlarge it, or lower sample_retention_days."
+
       - alert: AbExporterOtlpFailing
         expr: |
           increase(ab_exporter_errors_total{kind="otlp"}[10m]) > 0

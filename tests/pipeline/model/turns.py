@@ -78,8 +78,13 @@ class Turns(Model):
     def check_open_and_hung_turns(self, scrape):
         limit = self.options.get("hung_turn_seconds", Thresholds().hung_turn_seconds)
         for variant in "ab":
-            still_open = sum(len(open_turns(session)) for session in self.members(variant))
-            starts = (s for session in self.analysed(variant) for s in open_turns(session).values())
-            hung = sum(start + limit <= self.rig.now for start in starts)
-            assert scrape("open_turns", variant=variant) == still_open
-            assert scrape("analysis_moment", variant=variant, term="openTurns") == hung
+            present = [session for session in self.members(variant) if session.log.path.exists()]
+            assert scrape("open_turns", variant=variant) == sum(map(len, map(open_turns, present)))
+            hung = {
+                session: sum(at + limit <= self.rig.now for at in open_turns(session).values())
+                for session in self.analysed(variant)
+            }
+            # A deleted session keeps only the turns that had hung by then.
+            least = sum(count for session, count in hung.items() if session in present)
+            shown = scrape("analysis_moment", variant=variant, term="openTurns")
+            assert least <= shown <= sum(hung.values())

@@ -39,7 +39,7 @@ def fold(content, plan):
         batch = read_batch(SOURCES, plan, [(KEY, session, [])], 1 << 20, now=0)
         session = unpack(pack(batch.updates[0].session), SESSION)
         snapshot = snapshot.plus(batch.deltas, 0)
-        pack((batch.samples, session_result(KEY, session, plan)))
+        pack((list(batch.samples(plan)), session_result(KEY, session, plan)))
     render(arm_families(snapshot, with_history=True), "", "")
     counts = {key: Plan().kept(arm.settled) for key, arm in snapshot.arms.items()}
     assert all(value >= 0 for arm in counts.values() for value in arm.values())
