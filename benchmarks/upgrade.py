@@ -17,6 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
+from pytest import approx
 
 from benchmarks.measure import cpu_seconds, row
 from tests.support.logs import START, Log
@@ -138,8 +139,10 @@ def observe(code: Path, served: Served, data: Path) -> dict:
 def check(served: Served, data: Path, before: dict) -> None:
     """Today's code may show more than the release did, but nothing else."""
     after = observe(TODAY, ready(served), data)
-    for part, values in before.items():
-        found = after[part]
+    for part, found in after.items():
+        values = before[part]
+        if part == "means":  # the order of two divisions may move the last digit
+            values = {key: approx(mean, rel=1e-12) for key, mean in values.items()}
         wrong = {k: (v, found.get(k)) for k, v in values.items() if found.get(k, ...) != v}
         assert not wrong, f"{len(wrong)} {part} differ, such as {list(wrong.items())[:5]}"
     assert len(after["samples"]) == len(before["samples"])
