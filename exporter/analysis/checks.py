@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 
+from exporter.analysis.decision_rule import Margin
 from exporter.analysis.doubts import MIN_EFFECTIVE_UNITS, MIN_SESSIONS, Doubt, Reason
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.intervals import errors_wide, standard_error
 from exporter.analysis.readings import Pair, has_unpriced_turns
-from exporter.core.metrics import CACHED_TOKENS, Metric
+from exporter.core.metrics import CACHED_TOKENS, SLOW_TURN_RATE, WALL_TIME, Metric
+
+_VALUES_MISSED = 20  # so many do not stay away by chance
 
 
 def is_unrecorded(arm: ArmSums, metric: Metric) -> bool:
     """True if its turns add up to no cost, tokens or time only because the logs have none."""
+    metric = WALL_TIME if metric.key == SLOW_TURN_RATE else metric
     sums = arm.sums(metric.ratio)
     if sums.m or not sums.d:
         return False
@@ -37,12 +41,35 @@ def gaps(metric: Metric, pair: Pair) -> Iterator[Doubt]:
             yield Doubt(Reason.too_little_data, key, units)
 
 
+def unfit_margin(metric: Metric, margin: Margin | None) -> Doubt | None:
+    """Whether an outcome is a share is known only from its values."""
+    if not margin or margin.kind == "relative":
+        return None
+    is_too_wide = metric.unit == "share" and margin.size >= 1
+    is_unfit = is_too_wide or (margin.kind == "points" and not metric.takes_points)
+    return Doubt(Reason.unfit_margin, figure=margin.size) if is_unfit else None
+
+
+def values_stopped(metric: Metric, pair: Pair) -> Doubt | None:
+    """The days after an outcome's last value do not count, so no wait would bring a verdict."""
+    if not metric.outcome:
+        return None
+    arms = [arm.outcomes[metric.outcome] for _, arm in pair.arms]
+    last_day, last_value_day = max(arm.last_day for arm in arms), arms[0].last_value_day
+    missed = sum(arm.later.n * arm.coverage for arm in arms)
+    if last_day - last_value_day < 2 or missed < _VALUES_MISSED:
+        return None
+    return Doubt(Reason.values_stopped, "", sum(arm.later.n for arm in arms), last_value_day)
+
+
 def hung_turns_differ(pair: Pair, design: Design) -> Doubt | None:
     """Tested at the whole of alpha, so that it tends to be noticed before it wins a verdict."""
     control, variant = (arm.estimate("openTurns") for _, arm in pair.arms)
     if not (control and variant) or control.value == variant.value:
         return None
-    wide = errors_wide(control.sessions + variant.sessions, design.alpha, design.tuning_sessions)
+    wide = errors_wide(
+        control.sessions + variant.sessions, design.alpha / 2, design.tuning_sessions
+    )
     if abs(variant.value - control.value) <= wide * standard_error(control, variant):
         return None
     return pair.doubt(Reason.open_turns_differ, lambda arm: arm.share("openTurns"))

@@ -24,6 +24,8 @@ class Reason(StrEnum):
     failure_rates_differ = auto()
     cached_tokens_differ = auto()
     coverage_differs = auto()
+    values_stopped = auto()
+    unfit_margin = auto()
 
 
 # More sessions cure these. With the others, what is seen misleads.

@@ -5,6 +5,7 @@ from datetime import date
 
 from msgspec import Struct
 
+from exporter.analysis.decision_rule import DecisionRule
 from exporter.analysis.doubts import MIN_SESSIONS
 from exporter.analysis.intervals import Estimate
 from exporter.analysis.outcomes import OutcomeSums
@@ -26,6 +27,8 @@ class Design(Struct, frozen=True, kw_only=True):
     until: date | None = None
     better: Mapping[str, Direction] = {}  # for the derive rules that say which way is good
     outcomes: Mapping[str, OutcomeOptions] = {}  # the declared ones
+    slow_turn_seconds: float | None = None
+    decision: DecisionRule | None = None
 
     @property
     def days(self) -> range:
@@ -44,8 +47,16 @@ class Design(Struct, frozen=True, kw_only=True):
         second = sorted(arm.sessions for arm in arms.values())[-2]
         return [key for key, arm in arms.items() if arm.sessions >= min(MIN_SESSIONS, second // 10)]
 
+    def names(self, metric: Metric) -> bool:
+        """True if `metrics` or the decision asks for it, or nothing has to."""
+        guardrails, goal = (
+            (self.decision.guardrails, self.decision.goal) if self.decision else ((), "")
+        )
+        return metric.key in (*ALWAYS_JUDGED, *(self.metrics or ()), *guardrails, goal)
+
     def chooses(self, metric: Metric) -> bool:
-        return self.metrics is None or metric.key in self.metrics or metric.key in ALWAYS_JUDGED
+        """True if it gets a verdict."""
+        return self.metrics is None or self.names(metric)
 
     def options_of(self, outcome: str) -> OutcomeOptions:
         return self.outcomes.get(outcome, OutcomeOptions())

@@ -89,7 +89,3 @@ def errors_wide(sessions: int, alpha: float, tuning_sessions: int | None = None)
     while (now := excess(z)) > 1e-10:
         z, former, former_excess = z - now * (former - z) / (former_excess - now), z, now
     return z
-
-
-def excludes_zero(interval: tuple[float, float] | None) -> bool:
-    return interval is not None and (interval[0] > 0 or interval[1] < 0)

@@ -14,11 +14,14 @@ from exporter.analysis.outcomes import filled, scale_of
 from exporter.core.metrics import (
     COMPLETED_TIME,
     COMPLETED_TURNS,
+    OR_FAILED,
     OUTCOME_METRIC,
+    SLOW_TURN_RATE,
     UNENDED_TURNS,
     UNPRICED_COMPLETED,
     UNPRICED_TIME,
     UNPRICED_TURNS,
+    WALL_TIME,
     Metric,
 )
 
@@ -65,8 +68,10 @@ def other_readings(
         # By time, since a turn that ran away cost more. By turns, since a log may have no times.
         for ratio in (UNPRICED_TIME, UNPRICED_TURNS):
             yield from _with_unpriced_work(ratio, pair, recorded)
-    elif metric.quantity == "wallTimeMs":
-        yield from _over_completed_turns(metric, pair)
+    elif metric == WALL_TIME:
+        yield from _without_short_failures(COMPLETED_TIME, metric, pair)
+    elif metric.key == SLOW_TURN_RATE:
+        yield from _without_short_failures(OR_FAILED + metric.ratio, metric, pair)
     if metric.per is None and metric.quantity != "openTurns":
         yield from _with_unended_turns(pair, recorded)
 
@@ -110,14 +115,15 @@ def _with_unended_turns(pair: Pair, recorded: Reading) -> Iterator[Reading]:
         )
 
 
-def _over_completed_turns(metric: Metric, pair: Pair) -> Iterator[Reading | Doubt]:
+def _without_short_failures(ratio: str, metric: Metric, pair: Pair) -> Iterator[Reading | Doubt]:
+    """An arm whose users give up looks faster. `ratio` is the metric with that ruled out."""
     doubt = pair.doubt(Reason.failure_rates_differ, _failed_share)
     if not doubt.figure:
         return
     for key, arm in pair.arms:
-        if arm.covered(COMPLETED_TIME) < arm.sessions:
-            yield Doubt(Reason.earlier_release, key, arm.sessions - arm.covered(COMPLETED_TIME))
-    control, variant = (arm.estimate(COMPLETED_TIME, metric.scale) for _, arm in pair.arms)
+        if arm.covered(ratio) < arm.sessions:
+            yield Doubt(Reason.earlier_release, key, arm.sessions - arm.covered(ratio))
+    control, variant = (arm.estimate(ratio, metric.scale) for _, arm in pair.arms)
     yield Reading(control, variant, doubt) if control and variant else doubt
 
 

@@ -46,7 +46,8 @@ class Summary(Struct, frozen=True):
         shares = [
             n for n in outcomes if all(a.outcomes.get(n, OutcomeSums()).is_share for a in arms)
         ]
-        return metrics_with(self.rules, self.design.better, outcomes, shares)
+        design = self.design
+        return metrics_with(self.rules, design.better, outcomes, shares, design.slow_turn_seconds)
 
 
 def summaries(snapshot: Snapshot, designs: Mapping[str, Design], now: float) -> Iterator[Summary]:

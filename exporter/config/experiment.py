@@ -1,12 +1,14 @@
 """An experiment. YAML and Python both define one through `parse_experiment`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct, structs
 
+from exporter.analysis.decision_rule import DecisionRule
 from exporter.analysis.evidence import Design
+from exporter.config.decision import check_decision, find_metric, parse_decision
 from exporter.config.derive import Derive
 from exporter.config.outcomes import parse_outcome
 from exporter.config.splits import (
@@ -18,8 +20,13 @@ from exporter.config.splits import (
 )
 from exporter.config.validation import ConfigError, convert, convert_each, suggestion
 from exporter.core.bridge import Sample
+from exporter.core.counters import DURATION_BOUNDS
 from exporter.core.facts import MAX_NAME_LENGTH
-from exporter.core.metrics import CUSTOM_METRIC, OUTCOME_METRIC, Metric, Thresholds, metrics_with
+from exporter.core.metrics import (
+    Direction,
+    Thresholds,
+    metrics_with,
+)
 from exporter.core.outcomes import OutcomeOptions
 from exporter.core.rules import Event
 from exporter.text import is_text
@@ -56,6 +63,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     alpha: Annotated[float, Meta(ge=1e-6, le=0.5)] = Design().alpha
     tuning_sessions: Annotated[int, Meta(ge=1, le=10**9)] | None = None
     hung_turn_seconds: Annotated[int, Meta(ge=1, le=10**6)] = Thresholds().hung_turn_seconds
+    slow_turn_seconds: float | None = None
 
 
 class Experiment(Options, frozen=True, kw_only=True):
@@ -65,6 +73,7 @@ class Experiment(Options, frozen=True, kw_only=True):
     split: Split | None = None
     derive: dict[str, Derive] = {}
     outcomes: dict[str, OutcomeOptions] = {}
+    decision: DecisionRule | None = None
     on_sample: Callable[[Sample], object] | None = None
 
     def __post_init__(self) -> None:
@@ -77,7 +86,7 @@ class Experiment(Options, frozen=True, kw_only=True):
             check_name(key, "variants", key)
         for key in self.derive:
             check_name(key, "derive", key)
-        _check_metrics(self.metrics, metrics_with(self.derive, outcomes=self.outcomes))
+        self._check_metrics()
         if self.control is not None:
             check_variant(self.control, self.variants, "control")
         if self.split:
@@ -86,6 +95,21 @@ class Experiment(Options, frozen=True, kw_only=True):
             raise ConfigError("must be a Python function", "on_sample")
         if self.since and self.until and self.until < self.since:
             raise ConfigError("must not be before `since`", "until")
+
+    def _check_metrics(self) -> None:
+        slow, outcomes = self.slow_turn_seconds, self.outcomes
+        if slow is not None and slow not in DURATION_BOUNDS:
+            bounds = ", ".join(map(str, DURATION_BOUNDS))
+            raise ConfigError(f"must be one of {bounds}", "slow_turn_seconds")
+        metrics = metrics_with(self.derive, self._directions, outcomes, outcomes, slow)
+        for key in self.metrics or ():
+            find_metric(key, metrics, "metrics")
+        if self.decision:
+            check_decision(self.decision, metrics)
+
+    @property
+    def _directions(self) -> dict[str, Direction]:
+        return {name: rule.better for name, rule in self.derive.items() if rule.better}
 
     @property
     def design(self) -> Design:
@@ -98,23 +122,15 @@ class Experiment(Options, frozen=True, kw_only=True):
             metrics=self.metrics,
             since=self.since,
             until=self.until,
-            better={name: rule.better for name, rule in self.derive.items() if rule.better},
+            better=self._directions,
             outcomes=self.outcomes,
+            slow_turn_seconds=self.slow_turn_seconds,
+            decision=self.decision,
         )
 
     @property
     def thresholds(self) -> Thresholds:
-        return Thresholds(self.hung_turn_seconds)
-
-
-def _check_metrics(names: Iterable[str] | None, metrics: Iterable[Metric]) -> None:
-    known = [metric.key for metric in metrics]
-    for name in names or ():
-        if name not in known:
-            prefixed = (prefix + name for prefix in (CUSTOM_METRIC, OUTCOME_METRIC))
-            meant = next((key for key in prefixed if key in known), name)
-            advice = suggestion(meant, known) or f"; choose from {', '.join(known)}"
-            raise ConfigError(f"{name!r} is not a compared metric{advice}", "metrics")
+        return Thresholds(self.hung_turn_seconds, self.slow_turn_seconds)
 
 
 def check_name(name: str, *place: str) -> None:
@@ -137,11 +153,13 @@ def parse_experiment(definition: object) -> Experiment:
     variants = convert_each(fields.pop("variants", None), _parse_variant, "variants")
     derive = convert_each(fields.pop("derive", None), Derive.parse, "derive")
     outcomes = convert_each(fields.pop("outcomes", None), parse_outcome, "outcomes")
+    decision = parse_decision(fields.pop("decision", None))
     split, on_sample = fields.pop("split", None), fields.pop("on_sample", None)
     return Experiment(
         variants=variants,
         derive=derive,
         outcomes=outcomes,
+        decision=decision,
         split=None if split is None else parse_split(split),
         on_sample=on_sample,
         **structs.asdict(convert(fields, Options)),

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct, structs
 
+from exporter.config.decision import parse_decision
 from exporter.config.derive import Derive
 from exporter.config.experiment import Experiment, Options, Plugin, Variant, check_name
 from exporter.config.outcomes import parse_outcome
@@ -30,6 +31,7 @@ class _Request(Struct):
     model: _Profile | None = None  # for the variants that name none
     derive: Any = None
     outcomes: Any = None
+    decision: Any = None
 
 
 _KEYS = _OUR_KEYS | set(_Request.__struct_fields__)
@@ -95,6 +97,7 @@ def _experiment(document: Any) -> Experiment:
         split=split_by_session_hash(weights),
         derive=convert_each(request.derive, Derive.parse, "derive"),
         outcomes=convert_each(request.outcomes, parse_outcome, "outcomes"),
+        decision=parse_decision(request.decision),
         **structs.asdict(convert(options | {"name": name}, Options)),
     )
 

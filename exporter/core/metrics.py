@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from exporter.core.counters import NANO
+from exporter.core.counters import DURATION_BOUNDS, DURATION_KEYS, NANO
 from exporter.core.counts import Counts
 from exporter.core.outcomes import OutcomeOptions
 from exporter.core.sums import Ratio, evaluate
@@ -18,6 +18,8 @@ Direction = Literal["higher", "lower"]
 CUSTOM_METRIC = "custom."
 OUTCOME_METRIC = "outcome."
 COST_PER_OUTCOME = "costUsdPer."
+SLOW_TURN_RATE = "slowTurnRate"
+OR_FAILED = "failedOr."  # before the slow turns' ratio, names one that takes failed turns for slow
 
 
 class Metric(NamedTuple):
@@ -34,6 +36,11 @@ class Metric(NamedTuple):
         return ratio_name(self.quantity, self.per)
 
     @property
+    def takes_points(self) -> bool:
+        """Hung turns are no share, but a session seldom has two."""
+        return self.unit == "share" or self.quantity == "openTurns"
+
+    @property
     def outcome(self) -> str | None:
         """The name of the outcome that it is made from."""
         is_outcome = self.key.startswith((OUTCOME_METRIC, COST_PER_OUTCOME))
@@ -47,7 +54,8 @@ METRICS = (
     Metric("failureRate", "Failure rate", "share", "lower", "errorTurns", "turns"),
     Metric("cancellationRate", "Cancellation rate", "share", "lower", "turnCancellations", "turns"),
     Metric("toolCallsPerTurn", "Tool calls per turn", "count", None, "toolCalls", "turns"),
-    Metric("wallTimeMsPerTurn", "Wall time per turn", "ms", "lower", "wallTimeMs", "turns", 1000),
+    WALL_TIME := Metric("wallTimeMsPerTurn", "Wall time per turn",
+                        "ms", "lower", "wallTimeMs", "turns", 1000),
     Metric("inputTokensPerCompletedTurn", "Input tokens per completed turn",
            "tokens", "lower", "inputTokens", "completedTurns"),
     Metric("outputTokensPerCompletedTurn", "Output tokens per completed turn",
@@ -85,6 +93,7 @@ class Thresholds(Struct, frozen=True):
     """The options of an experiment that decide what its metrics count."""
 
     hung_turn_seconds: int = 3600
+    slow_turn_seconds: float | None = None  # one of the histogram's bounds
 
     @property
     def hung_turns(self) -> str:
@@ -98,7 +107,15 @@ def ratio_name(quantity: str, per: str | None = None) -> str:
 
 def built_in_ratios(thresholds: Thresholds) -> list[Ratio]:
     formulas = FORMULAS | {"openTurns": thresholds.hung_turns}  # a running turn is no evidence
-    names = dict.fromkeys((*(metric.ratio for metric in METRICS), *CHECKS))
+    names = [*(metric.ratio for metric in METRICS), *CHECKS]
+    if seconds := thresholds.slow_turn_seconds:
+        slow, buckets = (
+            _slow_turn_rate(seconds),
+            DURATION_KEYS[DURATION_BOUNDS.index(seconds) + 1 :],
+        )
+        formulas[slow.quantity] = " + ".join(buckets)
+        formulas[OR_FAILED + slow.quantity] = " + ".join((*buckets, "turnFailures"))
+        names += slow.ratio, OR_FAILED + slow.ratio
     return [
         Ratio(name, formulas.get(of, of), formulas.get(per, per) or None)
         for name in names
@@ -106,17 +123,24 @@ def built_in_ratios(thresholds: Thresholds) -> list[Ratio]:
     ]
 
 
+def _slow_turn_rate(seconds: float) -> Metric:
+    """The threshold is in its ratio's name, so that a fleet never adds up two different ones."""
+    title, quantity = f"Share of turns over {seconds:g} s", f"turnsOver{seconds:g}s"
+    return Metric(SLOW_TURN_RATE, title, "share", "lower", quantity, "turns")
+
+
 def metrics_with(
     rules: Iterable[str] = (),
     better: Mapping[str, Direction] | None = None,
     outcomes: Mapping[str, OutcomeOptions] | None = None,
     shares: Container[str] = (),
+    slow_turn_seconds: float | None = None,
 ) -> list[Metric]:
     """The built-in metrics, with those of these derive rules and outcomes.
 
     `better` has the rules' directions, and `shares` the outcomes that are only ever 0 or 1.
     """
-    metrics = list(METRICS)
+    metrics = [*METRICS, _slow_turn_rate(slow_turn_seconds)] if slow_turn_seconds else [*METRICS]
     for name in sorted(rules):
         key, direction = CUSTOM_METRIC + name, (better or {}).get(name)
         metrics.append(Metric(key, f"{name} per session", "count", direction, key, None, NANO))

@@ -63,7 +63,7 @@ class _Values:
 def _summary(agent: str, name: str, values: _Values) -> Summary:
     variants = values.variants()
     options: dict[str, object] = {**values.all("analysis_info")[0][0]}
-    for option in options.keys() & {"metrics", "better", "outcomes"}:
+    for option in options.keys() & {"metrics", "better", "outcomes", "decision"}:
         options[option] = json.decode(str(options[option]))
     shares = {key: share for key in variants for _, share in values.all("variant_share", key)}
     rules = {
@@ -71,14 +71,16 @@ def _summary(agent: str, name: str, values: _Values) -> Summary:
         for key in variants
         for labels, _ in values.all("analysis_custom_moment", key)
     }
+    design = convert(options | {"shares": shares or None}, Design, strict=False)
+    thresholds = Thresholds(slow_turn_seconds=design.slow_turn_seconds)
     return Summary(
         agent,
         name,
-        convert(options | {"shares": shares or None}, Design, strict=False),
+        design,
         rules,
         skipped=round(values.one("sessions_skipped_total")),
         totals={key: _totals(values, key) for key in variants},
-        sums={key: _sums(values, key, list(rules)) for key in variants},
+        sums={key: _sums(values, key, list(rules), thresholds) for key in variants},
     )
 
 
@@ -104,10 +106,10 @@ def _totals(values: _Values, variant: str) -> Totals:
     return Totals(counts, custom, None if label == variant else label, outcomes)
 
 
-def _sums(values: _Values, variant: str, rules: list[str]) -> ArmSums:
+def _sums(values: _Values, variant: str, rules: list[str], thresholds: Thresholds) -> ArmSums:
     terms = {term: round(n) for term, n in values.by("term", "analysis_moment", variant).items()}
     sessions = round(values.one("analysis_sessions", variant))
-    ratios = ratios_in(terms, sessions, (ratio.name for ratio in built_in_ratios(Thresholds())))
+    ratios = ratios_in(terms, sessions, (ratio.name for ratio in built_in_ratios(thresholds)))
     of_rules = {
         (labels["name"], labels["term"]): round(value)
         for labels, value in values.all("analysis_custom_moment", variant)

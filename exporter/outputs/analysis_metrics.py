@@ -67,6 +67,8 @@ def _points(summary: Summary, ledger: str, today: int) -> Iterator[tuple[str, Po
         "until": design.until,
         "better": design.better and json.encode(design.better).decode(),
         "outcomes": design.outcomes and json.encode(design.outcomes).decode(),
+        "slow_turn_seconds": design.slow_turn_seconds,
+        "decision": design.decision and json.encode(design.decision).decode(),
         "metrics": None if design.metrics is None else json.encode(design.metrics).decode(),
     }
     yield "analysis_info", Point(shared | {k: str(v) for k, v in options.items() if v}, 1)

@@ -6,12 +6,14 @@ from typing import Literal
 
 from msgspec import Struct
 
+from exporter.analysis.comparison import Comparison, Tone, Verdict
 from exporter.analysis.doubts import Reason
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.readings import has_unpriced_turns
 from exporter.analysis.summary import Summary
-from exporter.analysis.verdicts import Comparison, Findings, Tone, Verdict, analyse, mean
+from exporter.analysis.verdicts import Findings, analyse, mean
 from exporter.core.metrics import Metric, Unit
+from exporter.report.decisions import DecisionResult, Decisions
 from exporter.report.numbers import NOTHING, amount, lift_text, priced
 from exporter.report.reasons import coverage_notes, why_and_remedy
 from exporter.report.wording import conclusion, headline
@@ -66,6 +68,7 @@ class Headline(Struct):
 
 
 class Analysis(Struct, rename="camel"):
+    decisions: list[DecisionResult]  # none unless the experiment has a `decision`
     headlines: list[Headline]
     conclusion: str
     notes: list[str]
@@ -88,11 +91,19 @@ def analysis_result(summary: Summary, names: Mapping[str, str]) -> Analysis:
         _comparison(c, means[c.metric.key], findings, names) for c in findings.comparisons
     ]
     lifts = {(c.variant, c.metric): c.text.lift for c in comparisons if c.lift is not None}
-    by_variant = {key: [c for c in findings.comparisons if c.variant == key] for key in sums}
+    deciding = Decisions(summary, findings, names)
+    if decisions := deciding.results():
+        headlines = [Headline(decision.variant, *decision.headline) for decision in decisions]
+        text = " ".join(decision.text for decision in decisions)
+    else:
+        headlines = [Headline(key, *headline(own)) for key, own in findings.by_variant().items()]
+        has_outcomes = any(totals.outcomes for totals in summary.totals.values())
+        text = conclusion(findings, names, lifts, has_outcomes)
     return Analysis(
-        headlines=[Headline(key, *headline(own)) for key, own in by_variant.items() if own],
-        conclusion=conclusion(findings, names, lifts),
-        notes=list(coverage_notes(findings.metrics, sums, names)),
+        decisions=decisions,
+        headlines=headlines,
+        conclusion=text,
+        notes=[*coverage_notes(findings.metrics, sums, names), *deciding.notes()],
         control=findings.control,
         alpha=design.alpha,
         since=design.since,

@@ -32,7 +32,7 @@ def blocks(experiments: Sequence[ExperimentResult]) -> Iterator[Block]:
     for experiment in experiments:
         analysis = experiment.analysis
         yield Heading(" / ".join(filter(None, (experiment.agent, experiment.name))))
-        yield Sentence(analysis.conclusion)
+        yield from map(Sentence, [d.text for d in analysis.decisions] or [analysis.conclusion])
         yield from map(Sentence, analysis.notes)
         yield from map(Sentence, experiment.all_notes)
         if experiment.variants:
@@ -70,7 +70,8 @@ def _scope(experiment: ExperimentResult) -> str:
     scope += _replicas(experiment.fleet) if experiment.fleet else ""
     if analysis.since or analysis.until:
         scope += " Shares are of the sessions analysed, and totals of all."
-    return f"{scope} Chance of any false verdict: at most {analysis.alpha * 100:g}%."
+    mistake = "a wrong ship, or of a wrong stop" if analysis.decisions else "any false verdict"
+    return f"{scope} Chance of {mistake}: at most {analysis.alpha * 100:g}%."
 
 
 def _replicas(fleet: FleetResult) -> str:
@@ -88,6 +89,13 @@ def _comparisons(
 ) -> Iterator[Block]:
     titles = {metric.key: metric.title for metric in experiment.analysis.metrics}
     rows = [["Metric", control.variant, arm.variant, "Difference", "Interval", "Lift", "Verdict"]]
+    needs = {
+        need.metric: f"{need.text}: {need.state}"
+        for decision in experiment.analysis.decisions
+        for need in decision.requirements
+        if decision.variant == arm.variant
+    }
+    rows[0] += ["Must be"] if needs else []
     notes: dict[str, int] = {}
     for c in comparisons:
         verdict: str = c.verdict
@@ -96,5 +104,6 @@ def _comparisons(
         means = control.mean_texts[c.metric], arm.mean_texts[c.metric]
         change = c.text.difference, c.text.interval, c.text.lift
         rows.append([titles[c.metric], *means, *change, verdict])
+        rows[-1] += [needs.get(c.metric, "")] if needs else []
     yield Table(rows, range(1, 6))
     yield from (Sentence(f"({number}) {note}") for note, number in notes.items())

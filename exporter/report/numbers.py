@@ -37,6 +37,10 @@ def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
 
 
+def percent(fraction: float) -> str:
+    return amount(fraction, "share")
+
+
 def lift_text(lift: float | None) -> str:
     return NOTHING if lift is None else f"{lift:+,.1%}"
 
@@ -61,5 +65,5 @@ def priced(cost: float | None, *, is_partial: bool) -> str:
 
 def _digits(size: float, at_least: int = 0) -> str:
     """Three significant digits, or all of those before the point."""
-    decimals = 2 - floor(log10(size)) if size else 0
+    decimals = 2 - floor(log10(float(f"{size:.3g}"))) if size else 0
     return f"{size:,.{max(decimals, at_least)}f}"

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from exporter.analysis.comparison import Comparison
 from exporter.analysis.doubts import MIN_EFFECTIVE_UNITS, MIN_SESSIONS, Doubt, Reason
 from exporter.analysis.evidence import ArmSums
-from exporter.analysis.verdicts import Comparison, Findings
+from exporter.analysis.periods import date_of
+from exporter.analysis.verdicts import Findings
 from exporter.core.metrics import Metric
-from exporter.report.numbers import amount, counted, listed
+from exporter.report.numbers import amount, counted, listed, percent
 
 # Sessions from before a fix stay in the sums, so a fix alone would not bring the verdict.
 _THEN_SINCE = "then set `since` to the day after the fix."
@@ -27,7 +29,7 @@ def why_and_remedy(
     other_key = findings.control if key == comparison.variant else comparison.variant
     arm, other = names.get(key, key), names[other_key or ""]
     sessions = counted(int(figure), "session")
-    share, other_share = amount(figure, "share"), amount(other_figure, "share")
+    share, other_share = percent(figure), percent(other_figure)
     match reason:
         case Reason.not_chosen:
             return (
@@ -82,6 +84,22 @@ def why_and_remedy(
                 f"{metric.title}: none of the {sessions} in {arm} has a value.",
                 f"Send the outcome {metric.outcome} for them, under that name.",
             )
+        case Reason.values_stopped:
+            return (
+                f"{metric.title}: none of the {sessions} assigned after "
+                f"{date_of(int(other_figure))} has a value, so they are left out.",
+                f"Check the job that sends {metric.outcome}, and send what it missed.",
+            )
+        case Reason.unfit_margin if metric.unit == "share":
+            return (
+                f"{metric.title}: it is a share, so any result is within a margin of {figure:g}.",
+                f"For percentage points, write `{figure:g}pp`.",
+            )
+        case Reason.unfit_margin:
+            return (
+                f"{metric.title}: it has values other than 0 and 1, so `pp` does not fit it.",
+                "Give its margin as a number, or as a percentage of the control's mean.",
+            )
         case Reason.coverage_differs:
             return (
                 f"{metric.title}: {share} of the sessions in {arm} have a value, and {other_share} "
@@ -110,7 +128,7 @@ def why_and_remedy(
         case Reason.failure_rates_differ:
             return (
                 f"{metric.title}: {share} of the turns in {arm} failed or were cancelled, and "
-                f"{other_share} in {other}. Completed turns alone do not give the same result.",
+                f"{other_share} in {other}. Those may only have been cut short.",
                 f"Find out why those turns do not complete, {_THEN_SINCE}",
             )
         case Reason.cached_tokens_differ:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.false_verdicts import BIASES, EFFECTS, NO_EFFECT, SAVINGS, first_verdict
-from exporter.analysis import verdicts
+from exporter.analysis import comparison, verdicts
 
 pytestmark = pytest.mark.slow
 
@@ -33,7 +33,7 @@ def test_work_that_was_not_measured_wins_no_verdict(name):
 
 @pytest.mark.parametrize("name", sorted(BIASES.keys() - {"zero-costs", "long-turns", "hangs"}))
 def test_it_would_win_one_with_no_other_reading(name, monkeypatch):
-    monkeypatch.setattr(verdicts, "other_readings", lambda *_: ())
+    monkeypatch.setattr(comparison, "other_readings", lambda *_: ())
     assert rate(BIASES[name], runs=2, sessions=5000) == 1
 
 

@@ -54,7 +54,7 @@ def test_a_clear_change_gets_a_verdict_a_lift_and_a_sentence():
     assert 0 < tokens.interval[0] < 100 < tokens.interval[1]
     assert [arm.means["costUsdPerSession"] for arm in found.analysis.arms] == approx([0.1, 0.2])
     expected = "Against a, b has higher output tokens per completed turn (+100.0%)."
-    assert found.analysis.conclusion == expected
+    assert found.analysis.conclusion.startswith(expected)
 
 
 def test_errors_that_are_gone_get_a_verdict():

@@ -7,12 +7,14 @@ import json
 
 import msgspec
 
+from exporter.config.decision import DeclaredDecision
 from exporter.config.derive import Derive
 from exporter.config.experiment import Experiment, Options, Variant
 from exporter.config.settings import Settings
 from exporter.config.splits import DECLARED_SPLITS, SplitContext
+from exporter.core.counters import DURATION_BOUNDS
 from exporter.core.facts import MAX_NAME_LENGTH
-from exporter.core.metrics import METRICS
+from exporter.core.metrics import METRICS, SLOW_TURN_RATE
 from exporter.core.outcomes import OutcomeOptions
 from exporter.core.rules import Event
 from tests.deploy.helm import CHART
@@ -24,7 +26,8 @@ _NAME = {"pattern": r"\S", "maxLength": MAX_NAME_LENGTH}
 
 
 def definitions():
-    kinds = [Settings, Options, Variant, Derive, OutcomeOptions, *DECLARED_SPLITS.values()]
+    kinds = [Settings, Options, Variant, Derive, OutcomeOptions, DeclaredDecision]
+    kinds += DECLARED_SPLITS.values()
     _, found = msgspec.json.schema_components(kinds, ref_template="#/definitions/{name}")
     found = {name: _plain(schema) for name, schema in found.items()}
 
@@ -40,11 +43,22 @@ def definitions():
         "derive": _map("Derive", _NAME),
         "outcomes": _map("OutcomeOptions", _NAME),
         "split": _ref("Split"),
+        "decision": _ref("Decision"),
+        "slow_turn_seconds": {"enum": list(DURATION_BOUNDS)},
     }
-    experiment["properties"]["metrics"]["items"] |= {
+    experiment["properties"]["metrics"]["items"] = _ref("Metric")
+    found["Metric"] = {
+        "type": "string",
         "if": {"pattern": r"^(custom|outcome|costUsdPer)\."},
-        "else": {"enum": [metric.key for metric in METRICS]},
+        "else": {"enum": [*(metric.key for metric in METRICS), SLOW_TURN_RATE]},
     }
+    found["Margin"] = {
+        "type": ["number", "string"],
+        "exclusiveMinimum": 0,
+        "pattern": r"^[0-9.]+ ?(pp|%)?$",
+    }
+    found["Decision"] = decision = found.pop("DeclaredDecision") | {"minProperties": 1}
+    decision["properties"] = {"goal": _ref("Metric"), "guardrails": _map("Margin", _ref("Metric"))}
     assert {*experiment["properties"], "on_sample"} == set(Experiment.__struct_fields__)
     # Helm sorts keys, so the first variant would no longer be the control.
     experiment["if"] = {"required": ["retired"], "properties": {"retired": {"const": True}}}

@@ -29,6 +29,18 @@ def test_a_replica_gone_for_weeks_counts_and_a_rebuilt_one_counts_once(past):
     assert found[0]["fleet"] == {"replicas": 3, "notes": [], "silent": [ANY]}
 
 
+def test_a_fleet_decides_as_one_root_does_with_no_config_at_hand(past):
+    past.declare(
+        EXPERIMENT + "slow_turn_seconds: 5\n"
+        "decision: {guardrails: {slowTurnRate: 20pp, costUsdPerSession: 400%, failureRate: 15pp}}"
+    )
+    past.run(0, 1, 2)
+    found = experiments("--prometheus", past.serve())
+    assert_same(found, past.expected())
+    (decision,) = found[0]["analysis"]["decisions"]
+    assert (decision["status"], decision["daysLeft"] > 0) == ("wait", True)
+
+
 def test_what_retention_may_have_lost_is_noted(past):
     past.run(0, 1, 2, days_ago=60)
     past.samples.clear()

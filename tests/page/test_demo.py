@@ -17,7 +17,10 @@ def test_the_demo_prints_a_page_with_one_clear_result_and_one_with_none(page, cl
     cleanup.callback(page.goto, "about:blank")
     page.goto(served.ready().logged(r"The results are at (\S+)")[1])
     expect(page.locator(".headline")).to_have_text(
-        ["Short replies is better on 4 metrics", "New search shows no clear difference"]
+        [
+            "Short replies has lower cost per session, and 3 other differences",
+            "New search shows no clear difference",
+        ]
     )
     expect(page.locator(".tools li", has_text="web_search")).to_have_count(4)
     page.locator(".failed summary").first.click()

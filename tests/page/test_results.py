@@ -36,8 +36,8 @@ def test_each_variant_gets_its_verdict_in_words_and_its_interval_around_zero(rig
     visit()
     expect(page.locator(".headline")).to_have_text(
         [
-            "Brief is better on 1 metric",
-            "Bold is worse on 2 metrics",
+            "Brief has lower output tokens per completed turn",
+            "Bold has higher failure rate, and 1 other difference",
             "same shows no clear difference",
         ]
     )

@@ -1,0 +1,216 @@
+"""The JSON of each variant's decision, and its words."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from exporter.analysis.comparison import Comparison, Tone
+from exporter.analysis.decision import Decision, State, Status, decide, state_of
+from exporter.analysis.decision_rule import NO_MARGIN
+from exporter.analysis.forecast import MONTH_DAYS, Forecast, Traffic, Wait, forecast
+from exporter.analysis.summary import Summary
+from exporter.analysis.verdicts import Findings, mean
+from exporter.report.numbers import amount, counted, listed, percent
+from exporter.report.reasons import why_and_remedy
+from exporter.report.wording import in_sentence
+
+
+class Requirement(Struct, rename="camel"):
+    metric: str
+    role: Literal["goal", "guardrail"]
+    state: State
+    margin: float | None  # how much worse it may be, in the metric's unit
+    text: str  # what is asked of it
+    sessions_left: int | None = None
+    sessions_if_equal: int | None = None
+    shown_in_a_month: float | None = None
+
+
+class DecisionResult(Struct, rename="camel"):
+    variant: str
+    status: Status
+    text: str
+    sessions_left: int | None
+    days_left: int | None
+    requirements: list[Requirement]
+
+    @property
+    def headline(self) -> tuple[Tone, str]:
+        """A few words, which follow the variant's name."""
+        if self.status == "wait" and self.sessions_left:
+            return "undecided", f"needs about {counted(self.sessions_left, 'more session')}"
+        return _HEADLINES[self.status]
+
+
+_HEADLINES: dict[Status, tuple[Tone, str]] = {
+    "ship": ("better", "should ship"),
+    "stop": ("worse", "should stop"),
+    "wait": ("undecided", "needs more evidence"),
+    "blocked": ("withheld", "is blocked"),
+}
+
+
+class Decisions:
+    """Those of one experiment."""
+
+    def __init__(self, summary: Summary, findings: Findings, names: Mapping[str, str]) -> None:
+        self._design, self._arms = summary.design, summary.sums
+        self._findings, self._names = findings, names
+        self._control = findings.control or ""
+        self._traffic = Traffic.of(summary.sums.values())
+
+    def results(self) -> list[DecisionResult]:
+        rule = self._design.decision
+        return list(map(self._result, decide(rule, self._findings))) if rule else []
+
+    def notes(self) -> Iterator[str]:
+        for c in next(iter(self._findings.by_variant().values()), ()):
+            name, base, margin = c.metric.outcome, self._base(c), c.margin or NO_MARGIN
+            is_fixed = margin.size and margin.kind != "relative" and c.metric.unit != "usd"
+            if name and base and is_fixed and self._design.options_of(name).missing is not None:
+                yield (
+                    f"If values of {name} are lost, the arms look more alike, and its margin of "
+                    f"{self._margin(c)} is met too easily. A relative margin is safe from that: "
+                    f"here, {percent(margin.size / abs(base))}."
+                )
+
+    def _result(self, decision: Decision) -> DecisionResult:
+        rate = self._traffic.sessions_a_day
+        forecasts = [
+            (c, forecast(c, self._design, self._control, self._arms, rate))
+            for c in (decision.those("open") if decision.status == "wait" else ())
+        ]
+        waits = [found.left for _, found in forecasts if found.left]
+        left = None
+        if waits and len(waits) == len(forecasts) and not decision.uncounted:
+            left = Wait(max(wait.sessions for wait in waits), max(wait.days for wait in waits))
+        by_key = {c.metric.key: found for c, found in forecasts}
+        return DecisionResult(
+            decision.variant,
+            decision.status,
+            " ".join(self._sentences(decision, forecasts, left)),
+            left.sessions if left else None,
+            left.days if left else None,
+            [self._requirement(c, by_key.get(c.metric.key)) for c in decision.comparisons],
+        )
+
+    def _requirement(self, c: Comparison, found: Forecast | None) -> Requirement:
+        margin, base = c.margin or NO_MARGIN, self._base(c)
+        is_known = base is not None or margin.kind != "relative"
+        left, if_equal, in_a_month = found or Forecast()
+        return Requirement(
+            c.metric.key,
+            "guardrail" if margin.size else "goal",
+            state_of(c),
+            margin.beside(base or 0) if is_known else None,
+            f"within {self._margin(c)}" if margin.size else "better",
+            left.sessions if left else None,
+            if_equal.sessions if if_equal else None,
+            in_a_month,
+        )
+
+    def _sentences(
+        self,
+        decision: Decision,
+        forecasts: Sequence[tuple[Comparison, Forecast]],
+        left: Wait | None,
+    ) -> Iterator[str]:
+        name, control = self._names[decision.variant], self._names[self._control]
+        match decision.status:
+            case "ship":
+                goal = [self._change(c) for c in decision.comparisons if c.margin == NO_MARGIN]
+                yield f"Ship {name}: against {control}, {listed([*goal, 'every guardrail holds'])}."
+            case "stop":
+                broken = "; ".join(map(self._breach, decision.those("broken")))
+                yield f"Stop {name}: against {control}, {broken}."
+            case "blocked":
+                yield f"No decision on {name}."
+                blocked = decision.those("blocked")
+                whys = (why_and_remedy(c, self._findings, self._names) for c in blocked)
+                yield from dict.fromkeys(map(" ".join, whys))
+            case "wait":
+                yield f"Wait: {name} needs {self._time(left) if left else 'more evidence'}."
+                titles = [in_sentence(c.metric) for c, _ in forecasts]
+                yield f"Still open: {listed([*titles, *decision.uncounted])}."
+                yield from (f"{key} is still being counted." for key in decision.uncounted)
+                yield from self._obstacles(forecasts)
+                yield from self._outlook(forecasts, left)
+
+    def _obstacles(self, forecasts: Sequence[tuple[Comparison, Forecast]]) -> Iterator[str]:
+        """What keeps a metric open, other than the width of its interval."""
+        whys = (why_and_remedy(c, self._findings, self._names)[0] for c, _ in forecasts if c.doubt)
+        yield from dict.fromkeys(whys)
+        for c, found in forecasts:
+            if c.doubt or found.left:
+                continue
+            if c.margin != NO_MARGIN and not c.harms[0].allowed:
+                yield f"{c.metric.title}: a relative margin of 0 is 0, so give an absolute one."
+            elif not c.bounds:
+                yield f"{c.metric.title}: nothing has varied yet."
+            elif c.harms[0].room > 0:
+                yield f"{c.metric.title}: what was not measured could still change the result."
+            else:
+                yield f"So far {self._breach(c)}, but that may be chance."
+
+    def _outlook(
+        self, forecasts: Sequence[tuple[Comparison, Forecast]], left: Wait | None
+    ) -> Iterator[str]:
+        """Early estimates are mostly noise, so this goes by the variances alone."""
+        if left and left.days > self._design.days.stop - 1 - self._traffic.last_day:
+            yield f"`until: {self._design.until}` ends the experiment sooner than that."
+        if left and left.days <= MONTH_DAYS:
+            return
+        guardrails = [(found.if_equal, c, found) for c, found in forecasts if found.if_equal]
+        shown = [(c, found) for c, found in forecasts if c.margin == NO_MARGIN]
+        if guardrails:
+            wait, c, found = max(guardrails, key=lambda each: each[0].days)
+            yield (
+                f"If the arms are equal on {in_sentence(c.metric)}, its margin of "
+                f"{self._margin(c)} needs {self._time(wait)}."
+            )
+            shown += [(c, found)] if wait.days > MONTH_DAYS else []
+        if sizes := [self._reach(c, found.in_a_month) for c, found in shown if found.in_a_month]:
+            yield f"Another {MONTH_DAYS} days could show {listed(sizes)}."
+
+    def _reach(self, c: Comparison, size: float) -> str:
+        margin, base = c.margin or NO_MARGIN, self._base(c)
+        is_relative = margin.kind == "relative" or not (margin.size or c.metric.unit == "share")
+        text = percent(size / abs(base)) if base and is_relative else _size(c, size)
+        return f"a {'margin' if margin.size else 'gain'} of {text} on {in_sentence(c.metric)}"
+
+    def _time(self, wait: Wait) -> str:
+        if not wait.sessions:
+            return f"about {counted(wait.days, 'more day')}, for outcomes to come in"
+        rate = counted(max(round(self._traffic.sessions_a_day), 1), "session")
+        days = f"{counted(wait.days, 'day')} at {rate} a day"
+        return f"about {counted(wait.sessions, 'more session')} ({days})"
+
+    def _breach(self, c: Comparison) -> str:
+        is_goal = c.margin == NO_MARGIN
+        return self._change(c) + ("" if is_goal else f", past its margin of {self._margin(c)}")
+
+    def _change(self, c: Comparison) -> str:
+        difference, base, margin = c.difference or 0, self._base(c), c.margin or NO_MARGIN
+        if not difference:
+            return f"{in_sentence(c.metric)} is the same"
+        is_relative = margin.kind == "relative" or not (margin.size or c.metric.unit == "share")
+        size = percent(abs(difference / base)) if base and is_relative else _size(c, difference)
+        return f"{in_sentence(c.metric)} is {size} {'higher' if difference > 0 else 'lower'}"
+
+    def _margin(self, c: Comparison) -> str:
+        """Two points mean little without the rate that they are points of."""
+        margin, base = c.margin or NO_MARGIN, self._base(c)
+        if margin.kind == "relative":
+            return f"{100 * margin.size:g}%"
+        text = f"{100 * margin.size:g} pp" if margin.kind == "points" else _size(c, margin.size)
+        is_rate = c.metric.outcome and c.metric.unit == "share" and base is not None
+        return f"{text} (of {amount(base, 'share')})" if is_rate else text
+
+    def _base(self, c: Comparison) -> float | None:
+        return mean(self._arms[self._control], c.metric)
+
+
+def _size(c: Comparison, change: float) -> str:
+    unit = "share" if c.margin and c.margin.kind == "points" else c.metric.unit
+    return amount(abs(change), unit, is_change=True).removeprefix("+")
