@@ -32,6 +32,12 @@ class Dropped(Enum):
         "an enrolled session has no log after 10 minutes; the agent may have called another pod's "
         "sidecar, or given another session id or agent than its folder's"
     )
+    bad_span = "dropped a span whose ids are not valid"
+    call_outside_turn = "ignored a model's span that has no agent's span above it"
+    missing_parent = "counted a turn late, as the span above it never came"
+    missing_turn = "a turn's own span never came, so its calls are counted and the turn stays open"
+    undeclared_variant = "ignored a flag's evaluation that gave none of the experiment's variants"
+    unclear_flag = "ignored a flag whose evaluations differ, and do not say which is the session's"
     expired_sample = "deleted samples that on_sample had not yet taken"
     evicted_sample = (
         "deleted the oldest samples early, as the data volume is short of room; the counts are "

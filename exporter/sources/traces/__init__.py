@@ -1,0 +1,1 @@
+"""OpenTelemetry traces: requests become spans, spans become turns, and turns become facts."""
