@@ -27,7 +27,7 @@ _METAVARS = {
     "listen": "HOST:PORT",
     "prometheus": "URL",
 }
-_FIELDS = {field.name: field for field in structs.fields(Settings)}
+_FIELDS = {field.name: field for field in structs.fields(Settings) if field.name != "prices"}
 
 
 def setting_options(*names: str) -> Callable[[Command], Command]:

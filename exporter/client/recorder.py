@@ -156,7 +156,7 @@ class Turn:
         self._id = f"turn_{os.urandom(6).hex()}"
         self._tokens: list[tuple[str, int]] = []  # added up at the end, so threads need no lock
         self._costs: list[float] = []
-        self._has_unpriced_call = False
+        self._unpriced_calls: list[dict[str, Any]] = []
         self._failure: dict[str, str] | None = None
 
     def __enter__(self) -> Self:
@@ -180,8 +180,12 @@ class Turn:
         cache_read_tokens: int | None = None,
         cache_write_tokens: int | None = None,
         cost_usd: float | None = None,
+        model: str | None = None,
     ) -> None:
-        """Adds one model call's usage. With tokens, and no `cost_usd` or 0, it is unpriced."""
+        """Adds one model call's usage. `input_tokens` includes the cached ones.
+
+        With no `cost_usd`, or 0, the sidecar estimates the cost if it knows the `model`.
+        """
         given = {
             "inputTokens": input_tokens,
             "outputTokens": output_tokens,
@@ -189,12 +193,15 @@ class Turn:
             "cacheWriteTokens": cache_write_tokens,
         }
         amounts = {key: _amount(value, key, MAX_TOKENS) for key, value in given.items()}
-        self._tokens.extend([(key, int(n)) for key, n in amounts.items() if n is not None])
+        tokens = {key: int(n) for key, n in amounts.items() if n is not None}
+        self._tokens.extend(list(tokens.items()))
         cost = _amount(cost_usd, "costUsd", MAX_DOLLARS)
         is_cost_invalid = cost is None and cost_usd is not None
         # Gateways give a cost of 0 for a model that they cannot price.
         if is_cost_invalid or (not cost and any(amounts.values())):
-            self._has_unpriced_call = True
+            self._unpriced_calls.append(
+                {"model": None if model is None else _text(model), **tokens}
+            )
         elif cost is not None:
             self._costs.append(cost)
 
@@ -220,8 +227,10 @@ class Turn:
         spent: dict[str, Any] = {"usage": usage} if usage else {}
         if self._costs:
             spent["cost"] = {"totalUsd": sum(self._costs)}
-            if self._has_unpriced_call:
+            if self._unpriced_calls:
                 spent["cost"]["isPartial"] = True
+        if any(call["model"] for call in self._unpriced_calls):
+            spent.setdefault("cost", {})["unpricedCalls"] = self._unpriced_calls
         return spent
 
 

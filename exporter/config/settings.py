@@ -1,4 +1,4 @@
-"""The settings. Each is a key of exporter.yaml, an AB_EXPORTER_* variable and a flag."""
+"""The settings. Each is a key of exporter.yaml, and all but `prices` a variable and a flag too."""
 
 import hashlib
 import os
@@ -9,6 +9,17 @@ from msgspec import Meta, Struct
 
 from exporter.config.validation import ConfigError
 from exporter.errors import UserError
+
+Rate = Annotated[float, Meta(ge=0, le=1e6)]
+
+
+class Price(Struct, frozen=True, forbid_unknown_fields=True):
+    """Dollars per million tokens. Cached tokens with no rate of their own cost as input does."""
+
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -65,6 +76,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_arms: Annotated[
         int, Meta(ge=1, description="Past this many arms, undeclared ones are not counted.")
     ] = 500
+    prices: Annotated[
+        dict[str, Price], Meta(description="Your own prices, by the model's name.")
+    ] = {}
     assignment_event: Annotated[
         str, Meta(min_length=1, description="The type of the event that assigns a variant.")
     ] = "ab.assigned"

@@ -43,7 +43,7 @@ class Metrics(Struct, rename="camel", frozen=True):
         int, Series("cache_write_tokens_total", "Tokens written to the prompt cache.")
     ]
     cost_usd: Annotated[
-        float, Series("cost_usd_total", "Recorded cost in US dollars.", "counter", NANO, NANO)
+        float, Series("cost_usd_total", "Cost in US dollars.", "counter", NANO, NANO)
     ]
     unpriced_turns: Annotated[
         int, Series("unpriced_turns_total", "Completed turns with no recorded cost.")
@@ -54,6 +54,16 @@ class Metrics(Struct, rename="camel", frozen=True):
     open_turns: Annotated[int, Series("open_turns", "Turns started and not ended.", "gauge")]
     unpriced_failures: Annotated[
         int, Series("unpriced_failures_total", "Failed turns with no recorded cost.")
+    ] = 0
+    estimated_cost_usd: Annotated[
+        float,
+        Series(
+            "estimated_cost_usd_total",
+            "The part of the cost that is estimated from tokens.",
+            "counter",
+            NANO,
+            NANO,
+        ),
     ] = 0
     custom: dict[str, float] = {}
 

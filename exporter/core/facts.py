@@ -66,6 +66,12 @@ class Used(Struct, gc=False):
     cost: int
 
 
+class Estimated(Struct, gc=False):
+    """The cost of tokens for which none was recorded, by their model's prices."""
+
+    cost: int
+
+
 class Unpriced(Struct, gc=False):
     """Some or all of a turn's cost was not recorded."""
 
@@ -84,6 +90,14 @@ class TurnEnded(Struct, gc=False):
 class TurnRanOn(Struct, gc=False):
     """The last turn, which failed, ran longer than its `TurnEnded` said."""
 
+    elapsed: int
+
+
+class TurnRevised(Struct, gc=False):
+    """A turn that has ended proves to have failed, or its failure to be a cancellation."""
+
+    was: TurnStatus
+    status: TurnStatus
     elapsed: int
 
 
@@ -122,9 +136,11 @@ Fact = (
     | TurnStarted
     | ToolsUsed
     | Used
+    | Estimated
     | Unpriced
     | TurnEnded
     | TurnRanOn
+    | TurnRevised
     | Derived
     | Scored
     | Checked

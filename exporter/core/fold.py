@@ -97,6 +97,10 @@ class Folded:
         for key, amount in zip(_USAGE_KEYS, structs.astuple(fact), strict=True):
             running[key] = running.get(key, 0) + amount
 
+    def _estimated(self, fact: facts.Estimated) -> None:
+        self._add("costUsd", fact.cost)
+        self._add("estimatedCostUsd", fact.cost)
+
     def _unpriced(self, fact: facts.Unpriced) -> None:
         self._add("unpricedTurns" if fact.status == "completed" else "unpricedFailures", 1)
         self._add("unpricedTimeMs", fact.elapsed)
@@ -122,6 +126,12 @@ class Folded:
     def _turn_ran_on(self, fact: facts.TurnRanOn) -> None:
         self._add("wallTimeMs", fact.elapsed)
         self._add("failedTimeMs", fact.elapsed)
+
+    def _turn_revised(self, fact: facts.TurnRevised) -> None:
+        if fact.was == "completed":
+            self._add("turnFailures", 1)
+            self._add("failedTimeMs", fact.elapsed)
+        self._add("turnCancellations", fact.status == "cancelled")
 
     def _derived(self, fact: facts.Derived) -> None:
         accumulate(self._running, fact.counts)
@@ -195,9 +205,11 @@ _HANDLERS: dict[type[Fact], Callable[[Folded, Any], None]] = {
     facts.TurnStarted: Folded._turn_started,
     facts.ToolsUsed: Folded._tools_used,
     facts.Used: Folded._used,
+    facts.Estimated: Folded._estimated,
     facts.Unpriced: Folded._unpriced,
     facts.TurnEnded: Folded._turn_ended,
     facts.TurnRanOn: Folded._turn_ran_on,
+    facts.TurnRevised: Folded._turn_revised,
     facts.Derived: Folded._derived,
     facts.Scored: Folded._scored,
     facts.Checked: Folded._checked,

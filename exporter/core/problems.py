@@ -32,6 +32,7 @@ class Dropped(Enum):
         "an enrolled session has no log after 10 minutes; the agent may have called another pod's "
         "sidecar, or given another session id or agent than its folder's"
     )
+    unknown_model = "left a call unpriced, as its model has no known price; add it to `prices`"
     bad_span = "dropped a span whose ids are not valid"
     call_outside_turn = "ignored a model's span that has no agent's span above it"
     missing_parent = "counted a turn late, as the span above it never came"

@@ -51,9 +51,10 @@ def moment_text(moment: datetime) -> str:
 
 def cost_text(counts: Counts) -> str:
     cost = counts.get("costUsd", 0) / NANO
-    return priced(
+    text = priced(
         cost, is_partial=bool(counts.get("unpricedTurns") or counts.get("unpricedFailures"))
     )
+    return f"{text} (estimated)" if counts.get("estimatedCostUsd") else text
 
 
 def priced(cost: float | None, *, is_partial: bool) -> str:

@@ -25,9 +25,15 @@ class Usage(Struct, rename="camel", frozen=True, gc=False):
     cache_write_tokens: Tokens = None
 
 
+class UnpricedCall(Usage, frozen=True):
+    model: str | None = None
+
+
 class Cost(Struct, rename="camel", frozen=True, gc=False):
     total_usd: Annotated[float, Meta(ge=0, le=MAX_DOLLARS)] | None = None
     is_partial: bool | None = None  # some of the turn's model calls had no price
+    model: str | None = None
+    unpriced_calls: tuple[UnpricedCall, ...] = ()  # all of those calls, as the Recorder lists them
 
 
 class Data(Struct, rename="camel", frozen=True, gc=False):

@@ -17,6 +17,7 @@ from exporter.sources.agent_sdk.lines import Bookmark, LineReader, Rewritten, To
 from exporter.sources.agent_sdk.memory import Memory
 from exporter.sources.agent_sdk.repeats import Repeats
 from exporter.sources.agent_sdk.translate import Translator
+from exporter.sources.prices import Prices
 from exporter.sources.source import LIVE, UNSURE, Reading
 
 LOG = "events.ndjson"
@@ -31,10 +32,11 @@ class AgentSdk:
     name = "sdk"
     has_children = False
 
-    def __init__(self, root: str, max_line: int, assignment: Sequence[str]) -> None:
+    def __init__(self, root: str, max_line: int, assignment: Sequence[str], prices: Prices) -> None:
         self.root = root
         self._max_line = max_line
         self._assignment = assignment
+        self._prices = prices
 
     def agent_folders(self, problems: Problems) -> dict[str, str]:
         names = sorted(files.subfolders(self.root))
@@ -91,6 +93,7 @@ class AgentSdk:
                 origins,
                 rules,
                 self._assignment,
+                self._prices,
                 problems,
                 path,
                 key.id,

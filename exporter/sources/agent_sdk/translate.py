@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec import ValidationError, convert, structs
 
-from exporter.core.counters import NANO
 from exporter.core.facts import (
     MAX_NAME_LENGTH,
     MAX_OPEN_TURNS,
@@ -19,7 +18,6 @@ from exporter.core.facts import (
     TurnStarted,
     TurnStatus,
     Unpriced,
-    Used,
 )
 from exporter.core.fold import MAX_EXPERIMENTS
 from exporter.core.outcomes import Outcome, stored_value
@@ -30,7 +28,6 @@ from exporter.sources.agent_sdk.deltas import DELTAS
 from exporter.sources.agent_sdk.events import (
     NO_ZONE,
     UNDECODABLE,
-    Cost,
     Envelope,
     Json,
     Salvaged,
@@ -42,14 +39,13 @@ from exporter.sources.agent_sdk.events import (
 from exporter.sources.agent_sdk.forks import Origins
 from exporter.sources.agent_sdk.memory import Memory
 from exporter.sources.agent_sdk.repeats import Repeats
+from exporter.sources.agent_sdk.spending import add_spending
 from exporter.sources.pending import PendingFacts
+from exporter.sources.prices import Prices
 
 _MICROSECOND = timedelta(microseconds=1)
-_NO_USAGE = Usage()
 _USAGE_KEYS = [field.encode_name for field in structs.fields(Usage)]
 _NO_BLOCK = Block(0, memoryview(b""), skips_deltas=False)
-_NO_COST = Cost()
-_NOTHING_USED = Used(0, 0, 0, 0, 0)
 
 
 class Translator:
@@ -62,6 +58,7 @@ class Translator:
         origins: Origins,
         rules: Rules,
         assignment: Sequence[str],
+        prices: Prices,
         problems: Problems,
         path: str,
         session_id: str,
@@ -74,6 +71,7 @@ class Translator:
         self._rules = rules if rules else None
         self._skips_deltas = not (self._rules and any(map(rules.want, DELTAS)))
         self._assignment = assignment
+        self._prices = prices
         self._problems = problems
         self._path = path
         self._session_id = session_id
@@ -207,24 +205,10 @@ class Translator:
             self._report(Dropped.bad_field, "at")
         elif started:
             elapsed = (at - started) // _MICROSECOND
-        usage, cost, facts = (
-            event.data.usage or _NO_USAGE,
-            event.data.cost or _NO_COST,
-            self.facts(),
-        )
-        if event.data.usage and usage.input_tokens is None and usage.output_tokens is None:
+        usage, facts = event.data.usage, self.facts()
+        if usage and usage.input_tokens is None and usage.output_tokens is None:
             self._check_usage_keys(text)
-        used = Used(
-            int(usage.input_tokens or 0),
-            int(usage.output_tokens or 0),
-            int(usage.cache_read_tokens or 0),
-            int(usage.cache_write_tokens or 0),
-            round((cost.total_usd or 0) * NANO),
-        )
-        facts.append(used)
-        # A gateway writes a cost of 0 for a model that it cannot price.
-        is_false_zero = not cost.total_usd and used != _NOTHING_USED
-        if cost.total_usd is None or cost.is_partial or is_false_zero:
+        if not add_spending(facts, event.data, at, self._prices, self._problems):
             facts.append(Unpriced(status, elapsed or 0))
         facts.append(TurnEnded(status, at, elapsed, (started or at) if was_open else None))
 

@@ -3,6 +3,7 @@
 import errno
 import os
 from datetime import UTC, datetime
+from functools import partial
 
 from msgspec import Struct, field
 
@@ -15,6 +16,7 @@ from exporter.sources.openhands.forks import Fork
 from exporter.sources.openhands.parents import oldest_ancestor
 from exporter.sources.openhands.translate import Memory, Translator, in_utc, note
 from exporter.sources.openhands.usage import Usage, mark
+from exporter.sources.prices import Prices
 from exporter.sources.source import END, LIVE
 
 PATIENCE = 30  # seconds for which a file that is missing or cut short may yet be on its way
@@ -39,7 +41,7 @@ class Reader:
     """It updates `cursor` as it goes."""
 
     def __init__(
-        self, folder: Folder, cursor: Cursor, rules: Rules, until: int, now: float
+        self, folder: Folder, cursor: Cursor, rules: Rules, prices: Prices, until: int, now: float
     ) -> None:
         self.problems = Problems()
         self.events_read = 0
@@ -56,7 +58,8 @@ class Reader:
         self._facts = self._parent() + self._assignment()
         self._names = folder.events()
         self._usage = self._read_usage()  # after the listing, so that it lags those events least
-        self._translator = Translator(cursor.memory, self._usage, self._bad_field)
+        estimate = partial(prices.estimate, problems=self.problems, is_one_call=False)
+        self._translator = Translator(cursor.memory, self._usage, estimate, self._bad_field)
         self._fork = None
         if source := self._meta.forked_from_conversation_id:
             self._fork = Fork(folder, str(source), self._created)

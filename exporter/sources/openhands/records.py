@@ -67,6 +67,7 @@ class Cost(Struct, gc=False):
 class Meter(Struct, gc=False):
     """What one model has been used for: the agent's, the condenser's or a subagent's."""
 
+    model_name: Any = None
     accumulated_cost: Any = 0
     accumulated_token_usage: Tokens | None = None
     token_usages: list[Tokens] = []

@@ -13,6 +13,7 @@ from exporter.core.rules import Rules
 from exporter.sources import files
 from exporter.sources.openhands.folder import EVENTS, FOLDER_NAME, META, STATE, Folder, folder_name
 from exporter.sources.openhands.reading import Cursor, Reader
+from exporter.sources.prices import Prices
 from exporter.sources.source import UNSURE, Reading
 
 _LAYOUT = f"--openhands-root must hold <32 hex digits>/{META}, as workspace/conversations does"
@@ -23,9 +24,12 @@ class OpenHands:
     name = "openhands"
     has_children = True
 
-    def __init__(self, root: str, max_bytes: int, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, root: str, max_bytes: int, prices: Prices, clock: Callable[[], float] = time.time
+    ) -> None:
         self.root = root
         self._max_bytes = max_bytes
+        self._prices = prices
         self._clock = clock
 
     def agent_folders(self, problems: Problems) -> dict[str, str]:
@@ -59,7 +63,7 @@ class OpenHands:
         place = _decode_cursor(cursor) or Cursor()
         with self._open(key) as folder:
             stamp, modified = self._stamp(key.id, files.trusted_stamp)
-            reader = Reader(folder, place, rules, until, self._clock())
+            reader = Reader(folder, place, rules, self._prices, until, self._clock())
             facts = reader.read(budget)
         for kind, problem in reader.problems.items():  # only now, as a failed reading is repeated
             problems.add(kind, problem.first, problem.count)

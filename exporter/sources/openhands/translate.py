@@ -1,16 +1,26 @@
 """Turns a conversation's events and usage into facts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from operator import sub
 from typing import Literal
 
 from msgspec import Struct
 
-from exporter.core.facts import Fact, TurnEnded, TurnRanOn, TurnStarted, TurnStatus, Unpriced, Used
+from exporter.core.facts import (
+    Estimated,
+    Fact,
+    TurnEnded,
+    TurnRanOn,
+    TurnStarted,
+    TurnStatus,
+    Unpriced,
+    Used,
+)
 from exporter.sources.openhands.records import Record, decode_text
 from exporter.sources.openhands.usage import COST, NOTHING, UNPRICED, Spent, Usage, mark
 from exporter.sources.pending import PendingFacts
+from exporter.sources.prices import Tokens
 
 _MICROSECOND = timedelta(microseconds=1)
 _ZONE_STEP = 900
@@ -63,10 +73,17 @@ class Memory(Struct, array_like=True, gc=False):
 class Translator:
     """One reading of one conversation. It updates `memory` as it goes."""
 
-    def __init__(self, memory: Memory, usage: Usage, on_bad_field: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        memory: Memory,
+        usage: Usage,
+        estimate: Callable[[str | None, Tokens, datetime], int | None],
+        on_bad_field: Callable[[str], None],
+    ) -> None:
         self.pending = PendingFacts()
         self._memory = memory
         self._usage = usage
+        self._estimate = estimate
         self._on_bad_field = on_bad_field
         # Where the last turn's end is in the facts. Its usage goes before it, once it is known.
         self._end_index: int | None = None
@@ -221,8 +238,17 @@ class Translator:
         *used, unpriced = map(sub, after, before)
         if any(used):
             self._add_to_last_turn(Used(*used))
+            if (cost := self._estimated(used)) is not None:
+                self._add_to_last_turn(Estimated(cost))
+                return
         if unpriced and (runs := self._memory.runs) and runs[-1].price == "known":
             runs[-1].price = "missing"
+
+    def _estimated(self, spent: Sequence[int]) -> int | None:
+        tokens = spent[0], spent[1], spent[2], spent[3]
+        return self._estimate(
+            self._usage.unpriced_model, tokens, self._memory.latest.replace(tzinfo=UTC)
+        )
 
     def _price(self, may_wait: int) -> None:
         """Counts the unpriced turns. So many may go on waiting for their usage to be written."""
@@ -234,6 +260,8 @@ class Translator:
                     may_wait -= 1
                     continue
                 run.awaits_usage = False
+                if is_priced is False:
+                    is_priced = self._estimated(self._usage.total) is not None
                 if run.price == "known" and not (is_priced or self._is_priced_in_bulk(run)):
                     run.price = "missing"
             if run.status and run.price == "missing":
@@ -244,7 +272,8 @@ class Translator:
     def _is_priced_in_bulk(self, run: Run) -> bool:
         """Where runs and calls cannot be matched by their responses, any cost has to do."""
         can_match = run.response and self._usage.first_response
-        return not can_match and self._memory.counted[COST] > 0
+        counted = self._memory.counted
+        return not can_match and (counted[COST] > 0 or self._estimated(counted) is not None)
 
 
 def note(memory: Memory, event: Record, at: datetime | None) -> None:

@@ -11,6 +11,7 @@ from exporter.core.facts import SessionKey, TurnEnded
 from exporter.core.plan import Plan
 from exporter.core.problems import Problems
 from exporter.sources.agent_sdk.source import AgentSdk
+from exporter.sources.prices import Prices
 from exporter.sources.source import END
 from tests.support.logs import START, compact
 
@@ -153,7 +154,7 @@ def test_identical_real_events_within_one_second_all_count(rig, style):
 
 
 def read(rig, cursor=b"null"):
-    source = AgentSdk(str(rig.root), 1 << 20, ("ab.assigned", "experiment", "variant"))
+    source = AgentSdk(str(rig.root), 1 << 20, ("ab.assigned", "experiment", "variant"), Prices({}))
     key, rules = SessionKey("sdk", "", "ses_1"), Plan().rules_among(())
     return source.read(key, Raw(cursor), rules, END, END, Problems())
 

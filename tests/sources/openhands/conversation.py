@@ -25,6 +25,7 @@ class Conversation:
         self.now = self.created = now
         self.files = []
         self.meters = {}
+        self.model = None
         self.zone = zone
         self._source = None
         self._parent = parent and str(uuid.UUID(int=parent))
@@ -46,6 +47,7 @@ class Conversation:
         """Brings the usage on disk up to date."""
         meters = {
             name: {
+                "model_name": self.model,
                 "accumulated_cost": sum(cost["cost"] for cost in costs),
                 "accumulated_token_usage": {k: sum(call[k] for call in calls) for k in TOKENS},
                 "costs": costs,

@@ -153,3 +153,15 @@ def test_a_wrong_number_costs_only_itself(rig):
     scrape = rig.start()
     assert (scrape("input_tokens_total"), scrape("cost_usd_total")) == (100, 0)
     assert scrape.dropped() == {"bad_field": 1}
+
+
+@pytest.mark.parametrize(("rate", "dollars"), [(1000, 0.22), (0, 0)])
+def test_a_model_that_the_server_cannot_price_is_estimated(rig, follow, rate, dollars):
+    rig.start(prices={"ours": {"input": rate, "output": rate}})
+    conversation = rig.conversation()
+    conversation.model = "openai/ours"
+    conversation.run(cost=0)
+    follow()
+    conversation.run(cost=0)
+    follow(is_last=True)
+    assert price(rig) == (dollars, 0, 0, 0)
