@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from exporter.core.buckets import Buckets, Member, buckets_of
 from exporter.core.counters import Metrics, present
 from exporter.core.counts import Counts, accumulate, add, subtract
 from exporter.core.facts import SessionKey, TurnEnded
@@ -15,6 +16,7 @@ from exporter.core.plan import Plan
 from exporter.core.rules import custom_totals, sessions_key
 from exporter.core.session import Membership, Session
 from exporter.core.sums import SumsByRatio, add_sums, sums_of
+from exporter.core.users import Named
 
 DAY = 86_400
 
@@ -36,6 +38,7 @@ class Arm(Struct, frozen=True):
     days: dict[int, SumsByRatio] = {}  # by the day of assignment (since 1970, UTC)
     outcomes: tuple[str, ...] = ()  # the names that `days` has sums for
     late: Counts = {}  # the part of `history` that came once its counters were shown
+    buckets: Buckets | None = None  # unless the unit is known to be the session
 
 
 class Sample(Struct, frozen=True, rename="camel"):
@@ -66,6 +69,7 @@ class _Change:
         self.history: dict[str, int] = {}
         self.running: dict[str, int] = {}
         self.groups: defaultdict[_Group, list[Counts]] = defaultdict(list)
+        self.members: list[Member] = []
 
 
 class Bridge:
@@ -85,6 +89,7 @@ class Bridge:
     def _contribute(self, agent: str, session: Session, sign: int, live: bool) -> None:
         rules, outcomes = tuple(session.rules), session.outcomes
         kind = session.unknown, rules, tuple(outcomes)
+        bucket, has_user = None if session.unknown else session.bucket, session.named >= Named.user
         for experiment, membership in session.arms.items():
             if not membership.counted:
                 continue
@@ -92,7 +97,8 @@ class Bridge:
             change.started = min(change.started, membership.at)
             totals = change.live if live else change.history
             totals["sessions"] = totals.get("sessions", 0) + sign
-            group = change.groups[int(membership.at // DAY), sign, *kind]
+            day = int(membership.at // DAY)
+            group = change.groups[day, sign, *kind]
             if membership.variant is None:
                 group.append({})
                 continue
@@ -107,6 +113,9 @@ class Bridge:
                 hung = session.hung_turns(thresholds.hung_turn_seconds)
                 settled = {**settled, thresholds.hung_turns: hung}
             group.append({**settled, **outcome_counts(outcomes)} if outcomes else settled)
+            bucketing = self._plan.bucketing_of(experiment)
+            if bucket is not None and bucketing and bucketing.covers(day, has_user):
+                change.members.append(Member(bucket, sign, day, has_user, rules, outcomes, settled))
 
     def _delta(self, key: ArmKey, change: _Change) -> Arm:
         ratios = [] if key.variant is None else self._plan.ratios_of(key.experiment)
@@ -125,7 +134,10 @@ class Bridge:
             for counts in (change.live, change.history, change.running)
         )
         settled = add(live, history)
-        return Arm(key, change.started, add(settled, running), settled, history, days, tuple(names))
+        bucketing = self._plan.bucketing_of(key.experiment) if ratios else None
+        buckets = buckets_of(bucketing, ratios, change.members) if bucketing else None
+        folded = add(settled, running)
+        return Arm(key, change.started, folded, settled, history, days, tuple(names), {}, buckets)
 
 
 def samples(key: SessionKey, end: TurnEnded, session: Session, plan: Plan) -> Iterator[Sample]:

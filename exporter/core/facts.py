@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from exporter.core.counts import Counts
+from exporter.core.users import Named, bucket_of
 
 MAX_NAME_LENGTH = 200
 MAX_AGENTS = 100
@@ -28,6 +29,17 @@ class SessionKey(NamedTuple):
 class Started(Struct, gc=False):
     channel: str | None
     principal: str | None = None  # who enrolled the session
+
+
+class InBucket(Struct, gc=False):
+    """Whose session it is. The fact holds no id, so none can be stored."""
+
+    bucket: int
+    named: Named
+
+    @classmethod
+    def of(cls, name: str, named: Named = Named.user) -> "InBucket":
+        return cls(bucket_of(name), named)
 
 
 class Assigned(Struct, gc=False):
@@ -131,6 +143,7 @@ class Returned(Struct, gc=False):
 
 Fact = (
     Started
+    | InBucket
     | Assigned
     | ChildOf
     | TurnStarted

@@ -49,6 +49,11 @@ class Folded:
         session.channel = session.channel or (fact.channel or "")[:MAX_NAME_LENGTH] or None
         session.principal = session.principal if fact.principal is None else fact.principal
 
+    def _in_bucket(self, fact: facts.InBucket) -> None:
+        session = self.session
+        if session.bucket is None or fact.named > session.named:
+            session.bucket, session.named = fact.bucket, fact.named
+
     def _assigned(self, fact: facts.Assigned) -> None:
         session = self.session
         if session.parent:
@@ -200,6 +205,7 @@ class Folded:
 _USAGE_KEYS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "costUsd")
 _HANDLERS: dict[type[Fact], Callable[[Folded, Any], None]] = {
     facts.Started: Folded._started,
+    facts.InBucket: Folded._in_bucket,
     facts.Assigned: Folded._assigned,
     facts.ChildOf: Folded._child_of,
     facts.TurnStarted: Folded._turn_started,

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct, structs
 
+from exporter.core.buckets import Bucketing, bucketing_for, formulas_of
 from exporter.core.counts import Counts
 from exporter.core.metrics import CUSTOM_METRIC, Thresholds, built_in_ratios
 from exporter.core.revisions import Revision, Revisions
@@ -21,6 +22,7 @@ class Plan(Struct, frozen=True, dict=True):
     rules: tuple[Rule, ...] = ()
     thresholds: Mapping[str, Thresholds] = {}
     outcomes: Mapping[str, tuple[str, ...]] = {}  # the names that each experiment declares
+    bucketings: Mapping[str, Bucketing | None] = {}  # None where the unit is the session
     revisions: Revisions = Revisions()
     set_aside: tuple[Rule, ...] = ()  # they hung, and are away like those whose file is
 
@@ -68,6 +70,13 @@ class Plan(Struct, frozen=True, dict=True):
             )
             self._ratios[experiment] = [*built_in_ratios(self.thresholds_of(experiment)), *custom]
         return self._ratios[experiment]
+
+    def bucketing_of(self, experiment: str) -> Bucketing | None:
+        if experiment not in self._bucketings:
+            found = self.bucketings.get(experiment, bucketing_for())
+            formulas = formulas_of(r for r in self.ratios_of(experiment) if r.rule is None)
+            self._bucketings[experiment] = found and structs.replace(found, formulas=formulas)
+        return self._bucketings[experiment]
 
     @cached_property
     def longest_hung_seconds(self) -> int:
@@ -119,6 +128,10 @@ class Plan(Struct, frozen=True, dict=True):
 
     @cached_property
     def _ratios(self) -> dict[str, list[Ratio]]:
+        return {}
+
+    @cached_property
+    def _bucketings(self) -> dict[str, Bucketing | None]:
         return {}
 
     @cached_property

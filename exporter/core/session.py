@@ -3,6 +3,7 @@
 from msgspec import Raw, Struct, structs
 
 from exporter.core.counts import Counts, add, subtract
+from exporter.core.users import Named
 
 NO_CURSOR = Raw(b"null")
 
@@ -32,6 +33,8 @@ class Session(Struct, omit_defaults=True, gc=False):
     history: int | None = None  # the position where history ends, until it is reached
     channel: str | None = None
     principal: str | None = None  # who enrolled it
+    bucket: int | None = None  # its user's, or else its own. None in a row from format 1
+    named: Named = Named.session
     settled: Counts = {}
     running: Counts = {}
     settlements: int = 0

@@ -6,13 +6,14 @@ from itertools import islice
 
 from msgspec import Struct, structs
 
-from exporter.core.bridge import Arm, ArmKey, Bridge
+from exporter.core.bridge import DAY, Arm, ArmKey, Bridge
+from exporter.core.buckets import Buckets, outcome_keys
 from exporter.core.counters import cap_tools
 from exporter.core.counts import Counts, add
 from exporter.core.facts import MAX_AGENTS
 from exporter.core.outcomes import MAX_OUTCOMES, outcome_of, outcome_ratio
 from exporter.core.plan import Plan
-from exporter.core.rules import rule_keys, sessions_key
+from exporter.core.rules import CUSTOM, rule_keys, sessions_key
 from exporter.core.session import Session
 from exporter.core.sums import NO_SUMS, SESSIONS, SumsByRatio, add_sums
 
@@ -72,7 +73,7 @@ class Snapshot(Struct, frozen=True):
             is_fixed = self.replayed and delta.key in arms
             started = arm.started if is_fixed else min(arm.started, delta.started)
             change = structs.replace(delta, late=self._shown(delta.history))
-            arms[delta.key] = _sum(arm, _with_room(change, arm, self.plan), started)
+            arms[delta.key] = _sum(arm, _with_room(change, arm, self.plan), started, now)
         return structs.replace(self, arms=arms)
 
     def _shown(self, counts: Counts) -> Counts:
@@ -83,7 +84,9 @@ class Snapshot(Struct, frozen=True):
         hidden = {key for id in ids for key in (*rule_keys(id), sessions_key(id))}
         return {key: count for key, count in counts.items() if key not in hidden}
 
-    def under(self, plan: Plan, sessions: Iterable[tuple[str, Session]]) -> "Snapshot":
+    def under(
+        self, plan: Plan, sessions: Iterable[tuple[str, Session]], now: float = 0
+    ) -> "Snapshot":
         """With the sums that `plan` asks for, and no others.
 
         Sums that an arm lacks are built from `sessions`, each with its agent. They are read only
@@ -92,6 +95,14 @@ class Snapshot(Struct, frozen=True):
         arms = {key: _without_unused(arm, plan) for key, arm in self.arms.items()}
         snapshot = structs.replace(self, plan=plan, arms=arms)
         lacking = {key: names for key, arm in arms.items() if (names := _lacking(arm, plan))}
+        # Bucket sums are built as a whole, so that all of them cover the same sessions.
+        for key, arm in arms.items():
+            bucketing = plan.bucketing_of(key.experiment) if key.variant is not None else None
+            if not bucketing:
+                arms[key] = structs.replace(arm, buckets=None) if arm.buckets else arm
+            elif key in lacking or not arm.buckets or arm.buckets.bucketing != bucketing:
+                arms[key] = structs.replace(arm, buckets=Buckets(bucketing))
+                lacking.setdefault(key, set())
         if not lacking:
             return snapshot
         built = {key: _empty_sums(arms[key], names) for key, names in lacking.items()}
@@ -103,8 +114,10 @@ class Snapshot(Struct, frozen=True):
             for delta in bridge.deltas():
                 if delta.key in lacking:
                     days = _only(lacking[delta.key], delta.days)
-                    built[delta.key] = _sum(built[delta.key], Arm(delta.key, 0, days=days), 0)
-        arms |= {key: _sum(arms[key], new, arms[key].started) for key, new in built.items()}
+                    buckets = _with_room(delta, arms[delta.key], plan).buckets
+                    new = Arm(delta.key, 0, days=days, buckets=buckets)
+                    built[delta.key] = _sum(built[delta.key], new, 0, now)
+        arms |= {key: _sum(arms[key], new, arms[key].started, now) for key, new in built.items()}
         return snapshot
 
 
@@ -141,7 +154,10 @@ def _without_unused(arm: Arm, plan: Plan) -> Arm:
     if _stored(arm) <= (used := {SESSIONS, *(ratio.key for ratio in ratios)}):
         return arm
     totals = {part: plan.kept(getattr(arm, part), experiment) for part in _TOTALS}
-    return structs.replace(arm, days=_only(used, arm.days), **totals)
+    # Other changes of definition have the bucket sums built again. A dropped rule does not.
+    unused = (_stored(arm) - used) | (arm.settled.keys() - totals["settled"].keys())
+    buckets = arm.buckets and arm.buckets.without({key for key in unused if key.startswith(CUSTOM)})
+    return structs.replace(arm, days=_only(used, arm.days), buckets=buckets, **totals)
 
 
 def _with_room(delta: Arm, arm: Arm, plan: Plan) -> Arm:
@@ -152,7 +168,8 @@ def _with_room(delta: Arm, arm: Arm, plan: Plan) -> Arm:
         return delta
     kept = _stored(delta) - {outcome_ratio(name).key for name in refused}
     outcomes = tuple(name for name in delta.outcomes if name not in refused)
-    return structs.replace(delta, days=_only(kept, delta.days), outcomes=outcomes)
+    buckets = delta.buckets and delta.buckets.without({k for n in refused for k in outcome_keys(n)})
+    return structs.replace(delta, days=_only(kept, delta.days), outcomes=outcomes, buckets=buckets)
 
 
 def _only(subjects: set[str], days: Mapping[int, SumsByRatio]) -> dict[int, SumsByRatio]:
@@ -162,7 +179,7 @@ def _only(subjects: set[str], days: Mapping[int, SumsByRatio]) -> dict[int, Sums
     }
 
 
-def _sum(arm: Arm, delta: Arm, started: float) -> Arm:
+def _sum(arm: Arm, delta: Arm, started: float, now: float) -> Arm:
     days = arm.days | {
         day: add_sums(arm.days.get(day, {}), sums) for day, sums in delta.days.items()
     }
@@ -175,4 +192,7 @@ def _sum(arm: Arm, delta: Arm, started: float) -> Arm:
     history = add(arm.history, cap_tools(delta.history, settled))
     outcomes = tuple(dict.fromkeys((*arm.outcomes, *delta.outcomes)))
     late = add(arm.late, cap_tools(delta.late, settled))
-    return Arm(arm.key, started, folded, settled, history, days, outcomes, late)
+    buckets = arm.buckets
+    if more := delta.buckets:
+        buckets = (buckets or Buckets(more.bucketing)).plus(more, int(now // DAY))
+    return Arm(arm.key, started, folded, settled, history, days, outcomes, late, buckets)

@@ -34,6 +34,12 @@ def migrate(db: sqlite3.Connection) -> None:
     for rowid, stored in db.execute("SELECT rowid, sums FROM days").fetchall():
         sums = _sums_by_ratio(unpack(stored, _OBJECT), rule_ids)
         db.execute("UPDATE days SET sums = ? WHERE rowid = ?", (pack(sums), rowid))
+    db.execute(
+        """CREATE TABLE buckets (
+            arm BLOB, day INTEGER, bucket INTEGER, sums BLOB NOT NULL,
+            PRIMARY KEY (arm, day, bucket)
+        )"""
+    )
     db.execute("ALTER TABLE sessions DROP COLUMN epoch")
     db.execute("ALTER TABLE sessions ADD COLUMN rules TEXT NOT NULL DEFAULT ''")
     db.execute("ALTER TABLE sessions ADD COLUMN open_for REAL")

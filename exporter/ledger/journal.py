@@ -15,8 +15,9 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from exporter.core.facts import Assigned, Fact, Scored, SessionKey, Started
+from exporter.core.facts import Assigned, Fact, InBucket, Scored, SessionKey, Started
 from exporter.core.session import Session
+from exporter.core.users import Named
 from exporter.ledger.database import (
     KEYS_JOINED_TO,
     Damaged,
@@ -65,6 +66,7 @@ class Enrollment(Struct, frozen=True):
     channel: str | None
     at: float
     arms: dict[str, str | None]
+    bucket: int | None = None  # of the user that it named
 
     @property
     def slot(self) -> str:
@@ -75,7 +77,8 @@ class Enrollment(Struct, frozen=True):
             return []
         at = datetime.fromtimestamp(self.at, UTC)
         assigned = (Assigned(name, key, at, whole_log=True) for name, key in self.arms.items())
-        return [Started(self.channel, self.principal), *assigned]
+        user = [] if self.bucket is None else [InBucket(self.bucket, Named.enrolled_user)]
+        return [Started(self.channel, self.principal), *user, *assigned]
 
 
 class SentOutcome(Struct, frozen=True):

@@ -16,6 +16,9 @@ _SCHEMA = """
 CREATE TABLE head (only INTEGER PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE arms (arm BLOB PRIMARY KEY, totals BLOB NOT NULL);
 CREATE TABLE days (arm BLOB, day INTEGER, sums BLOB NOT NULL, PRIMARY KEY (arm, day));
+CREATE TABLE buckets (
+    arm BLOB, day INTEGER, bucket INTEGER, sums BLOB NOT NULL, PRIMARY KEY (arm, day, bucket)
+);
 CREATE TABLE sessions (
     source TEXT NOT NULL, agent TEXT NOT NULL, id TEXT NOT NULL,
     stamp INTEGER NOT NULL, replaying INTEGER NOT NULL, gone REAL,
@@ -55,6 +58,7 @@ class LedgerMetadata(Struct, frozen=True):
 METADATA = json.Decoder(LedgerMetadata)
 SESSION = json.Decoder(Session)
 ARM = json.Decoder(Arm)
+COUNTS = json.Decoder(dict[str, int])
 SUMS = json.Decoder(dict[str, Sums])
 
 

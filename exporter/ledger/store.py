@@ -9,6 +9,8 @@ from pathlib import Path
 from msgspec import json, structs
 
 from exporter.core.bridge import Arm, ArmKey, Sample
+from exporter.core.buckets import Rows
+from exporter.core.counts import Counts
 from exporter.core.facts import SessionKey
 from exporter.core.session import Session
 from exporter.core.sums import SumsByRatio
@@ -16,6 +18,7 @@ from exporter.ledger.database import KEYS_JOINED_TO, connect_to_write, guarded, 
 from exporter.ledger.listing import index_columns
 from exporter.ledger.schema import (
     ARM,
+    COUNTS,
     FORMAT,
     METADATA,
     SESSION,
@@ -63,8 +66,11 @@ class Ledger:
             days: dict[bytes, dict[int, SumsByRatio]] = {}
             for name, day, sums in self._db.execute("SELECT arm, day, sums FROM days"):
                 days.setdefault(name, {})[day] = unpack(sums, SUMS)
+            rows: dict[bytes, dict[int, dict[int, Counts]]] = {}
+            for name, day, bucket, sums in self._db.execute("SELECT * FROM buckets"):
+                rows.setdefault(name, {}).setdefault(day, {})[bucket] = unpack(sums, COUNTS)
             arms = [
-                structs.replace(unpack(totals, ARM), days=days.get(name, {}))
+                _with_sums(unpack(totals, ARM), days.get(name, {}), rows.get(name, {}))
                 for name, totals in self._db.execute("SELECT arm, totals FROM arms")
             ]
         return {arm.key: arm for arm in arms}
@@ -127,13 +133,24 @@ class Ledger:
             if (former := before.get(key)) is arm:
                 continue
             name, days = json.encode(key), former.days if former else {}
-            totals = pack(structs.replace(arm, days={}))
+            totals = pack(_with_sums(arm, {}, {}))
             self._db.execute("REPLACE INTO arms VALUES (?, ?)", (name, totals))
             changed = [(day, sums) for day, sums in arm.days.items() if days.get(day) is not sums]
             rows = [(name, day, pack(sums)) for day, sums in changed]
             self._db.executemany("REPLACE INTO days VALUES (?, ?, ?)", rows)
             for day in days.keys() - arm.days.keys():
                 self._db.execute("DELETE FROM days WHERE arm = ? AND day = ?", (name, day))
+            self._save_buckets(name, _bucket_rows(former), _bucket_rows(arm))
+
+    def _save_buckets(self, arm: bytes, before: Rows, after: Rows) -> None:
+        for day in before.keys() | after.keys():
+            if (former := before.get(day, {})) is (rows := after.get(day, {})):
+                continue
+            changed = [(arm, day, b, pack(r)) for b, r in rows.items() if former.get(b) is not r]
+            self._db.executemany("REPLACE INTO buckets VALUES (?, ?, ?, ?)", changed)
+            for bucket in former.keys() - rows.keys():
+                query = "DELETE FROM buckets WHERE arm = ? AND day = ? AND bucket = ?"
+                self._db.execute(query, (arm, day, bucket))
 
     def save_sessions(self, rows: Iterable[tuple[SessionKey, Session, int, float | None]]) -> None:
         """Each row is a key, its session, its stamp, and when it was found gone."""
@@ -194,6 +211,16 @@ class Ledger:
                 return
             yield from rows
             last = rows[-1][0]
+
+
+def _with_sums(arm: Arm, days: dict[int, SumsByRatio], rows: Rows) -> Arm:
+    """They have tables of their own, so that a commit writes only those that changed."""
+    buckets = arm.buckets and structs.replace(arm.buckets, rows=rows)
+    return structs.replace(arm, days=days, buckets=buckets)
+
+
+def _bucket_rows(arm: Arm | None) -> Rows:
+    return arm.buckets.rows if arm and arm.buckets else {}
 
 
 def _session_row(

@@ -160,7 +160,8 @@ class Bookkeeper:
 
     def _follow(self, plan: Plan) -> None:
         rows = ((key.agent, session) for key, session in self.ledger.sessions())
-        snapshot, assignment = self.snapshot.under(plan, rows), self._settings.assignment
+        snapshot = self.snapshot.under(plan, rows, self._clock())
+        assignment = self._settings.assignment
         self._store(snapshot, self._flushed(), rules=plan.revisions, assignment=assignment)
 
     def _flushed(self) -> list[Update]:

@@ -11,11 +11,12 @@ from datetime import UTC, datetime
 from msgspec import structs
 
 from exporter.core.bridge import Bridge
-from exporter.core.facts import Assigned, SessionKey
+from exporter.core.facts import Assigned, InBucket, SessionKey
 from exporter.core.fold import fold
 from exporter.core.plan import Plan
 from exporter.core.problems import Problems
 from exporter.core.session import Session
+from exporter.core.users import Named
 from exporter.pipeline.reader import Batch, ChildChange, LogState, Update
 from exporter.sources.source import UNSURE, Source
 
@@ -43,7 +44,7 @@ def with_parents(
             seen.add(key)
             key = key._replace(id=parent_id)
         before = current(key)
-        parent = _assigned_like(change.after, before, plan)
+        parent = _assigned_like(change.after, before, key.id, plan)
         if change.before.parent and child not in before.children:
             # The parent's row has expired, and its arms have kept what it held.
             before = parent.with_child(child, change.before)
@@ -64,7 +65,7 @@ def with_parents(
     )
 
 
-def _assigned_like(child: Session, parent: Session, plan: Plan) -> Session:
+def _assigned_like(child: Session, parent: Session, parent_id: str, plan: Plan) -> Session:
     """A parent that has yet to be read, or never will be, has the arms that its child inherited."""
     if parent.arms or not parent.is_unread:
         return parent
@@ -72,7 +73,7 @@ def _assigned_like(child: Session, parent: Session, plan: Plan) -> Session:
         Assigned(name, member.variant, datetime.fromtimestamp(member.at, UTC), whole_log=True)
         for name, member in child.arms.items()
     ]
-    return fold(parent, facts, plan).session
+    return fold(parent, [InBucket.of(parent_id, Named.session), *facts], plan).session
 
 
 def _state(source: Source, key: SessionKey) -> LogState:

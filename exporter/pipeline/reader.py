@@ -9,12 +9,13 @@ from msgspec import Struct, structs
 
 from exporter.config.watchdog import watchdog
 from exporter.core.bridge import Arm, Bridge, Sample, samples
-from exporter.core.facts import Checked, Fact, Returned, SessionKey, TurnEnded, Vanished
+from exporter.core.facts import Checked, Fact, InBucket, Returned, SessionKey, TurnEnded, Vanished
 from exporter.core.fold import fold
 from exporter.core.plan import Plan
 from exporter.core.problems import Dropped, Failed, Problems
 from exporter.core.rules import Hung
 from exporter.core.session import Session
+from exporter.core.users import Named
 from exporter.pipeline.recounts import Recounts
 from exporter.sources.files import explain
 from exporter.sources.source import LIVE, MISSING, UNSURE, Source
@@ -184,6 +185,8 @@ class _Reader:
         *,
         is_all: bool = False,
     ) -> Session:
+        if facts and not before.arms:
+            facts = [InBucket.of(key.id, Named.session), *facts]
         folded = fold(before, [*facts, self._checked] if is_all else facts, self._plan)
         if _differ(before, folded.session, facts):
             is_live = before.history is None

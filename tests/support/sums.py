@@ -1,6 +1,7 @@
 """Builds arms from session rows in one go, and compares arms."""
 
 from exporter.core.bridge import Bridge
+from exporter.core.buckets import ALL_DAYS
 from exporter.core.session import Session
 
 
@@ -20,4 +21,10 @@ def figures(arms):
             found |= {(key, part, name): n for name, n in getattr(arm, part).items() if n}
         for day, ratios in arm.days.items():
             found |= {(key, day, name): sums for name, sums in ratios.items() if any(sums)}
-    return found
+        # Which days have been merged depends on the order of events, so they are added up here.
+        for day, rows in arm.buckets.rows.items() if arm.buckets else ():
+            for bucket, row in rows.items():
+                for name, n in row.items():
+                    place = key, day == ALL_DAYS, bucket, name
+                    found[place] = found.get(place, 0) + n
+    return {place: figure for place, figure in found.items() if figure}

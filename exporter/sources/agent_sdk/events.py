@@ -45,6 +45,7 @@ class Data(Struct, rename="camel", frozen=True, gc=False):
     cost: Cost | None = None
     status: str | None = None
     channel_id: str | None = None
+    user_id: Any = None  # only `session.started` has one of ours
 
 
 class Envelope(Struct, rename="camel", gc=False):

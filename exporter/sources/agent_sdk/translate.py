@@ -12,6 +12,7 @@ from exporter.core.facts import (
     MAX_OPEN_TURNS,
     Assigned,
     Fact,
+    InBucket,
     Scored,
     Started,
     TurnEnded,
@@ -23,6 +24,7 @@ from exporter.core.fold import MAX_EXPERIMENTS
 from exporter.core.outcomes import Outcome, stored_value
 from exporter.core.problems import Dropped, Failed, Problems
 from exporter.core.rules import Event, Rules
+from exporter.core.users import user_name
 from exporter.sources.agent_sdk.block import Block
 from exporter.sources.agent_sdk.deltas import DELTAS
 from exporter.sources.agent_sdk.events import (
@@ -147,6 +149,10 @@ class Translator:
     def _session_started(self, event: Envelope, text: Json) -> None:
         if event.data.channel_id:
             self.facts().append(Started(event.data.channel_id))
+        if user := user_name(event.data.user_id):
+            self.facts().append(InBucket.of(user))
+        elif event.data.user_id not in (None, ""):
+            self._report(Dropped.bad_field, "userId")
 
     def _assigned(self, event: Envelope, text: Json) -> None:
         if arm := self._arm_in(text):

@@ -7,9 +7,10 @@ from functools import partial
 
 from msgspec import Struct, field
 
-from exporter.core.facts import Assigned, ChildOf, Fact
+from exporter.core.facts import Assigned, ChildOf, Fact, InBucket
 from exporter.core.problems import Dropped, Failed, Problems
 from exporter.core.rules import Event, Rules
+from exporter.core.users import Named, user_name
 from exporter.sources.openhands import records
 from exporter.sources.openhands.folder import EVENTS, META, STATE, Folder
 from exporter.sources.openhands.forks import Fork
@@ -55,7 +56,7 @@ class Reader:
         self._told, cursor.told = cursor.told, []
         self._file = META  # the one in hand
         self._meta, self._created = self._read_meta()
-        self._facts = self._parent() + self._assignment()
+        self._facts = self._parent() + self._owner() + self._assignment()
         self._names = folder.events()
         self._usage = self._read_usage()  # after the listing, so that it lags those events least
         estimate = partial(prices.estimate, problems=self.problems, is_one_call=False)
@@ -113,6 +114,10 @@ class Reader:
             return []
         name, meta = found
         return [ChildOf(name, self._assigned_by(meta))]
+
+    def _owner(self) -> list[Fact]:
+        owner = None if self._cursor.position else user_name(self._meta.user_id)
+        return [InBucket.of(owner, Named.owner)] if owner else []
 
     def _assignment(self) -> list[Fact]:
         if self._cursor.is_assigned or not self._meta.experiment:

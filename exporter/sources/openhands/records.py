@@ -22,6 +22,7 @@ class Tags(Struct, frozen=True, gc=False):
 class Meta(Struct, gc=False):
     tags: Tags | None = None
     created_at: Any = None
+    user_id: Any = None
     forked_from_conversation_id: Any = None
     parent_conversation_id: Any = None
 
