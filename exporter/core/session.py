@@ -31,6 +31,7 @@ class Session(Struct, omit_defaults=True, gc=False):
     cursor: Raw = NO_CURSOR  # where its source goes on reading
     position: int = 0
     history: int | None = None  # the position where history ends, until it is reached
+    is_copy: bool = False  # it counts under another agent's name
     channel: str | None = None
     principal: str | None = None  # who enrolled it
     bucket: int | None = None  # its user's, or else its own. None in a row from format 1

@@ -19,6 +19,7 @@ from exporter.ledger.database import Unavailable, pack, unpack
 from exporter.ledger.journal import FILE, Journal
 from exporter.ledger.schema import SESSION
 from exporter.pipeline.children import with_parents
+from exporter.pipeline.copies import Copies
 from exporter.pipeline.given_outcomes import GivenOutcomes
 from exporter.pipeline.notices import why_silent
 from exporter.pipeline.progress import Progress
@@ -52,10 +53,10 @@ def fold_once(
     plan = config.declared.plan.from_scratch()
     snapshot = Snapshot(plan)
     given = GivenOutcomes(outcomes, sources)
-    jobs = given.added_to(_jobs(settings, keys, Session(history=END)))
-    batches = replay(
-        sources, plan, (job for job in jobs if job[0].source in sources), len(keys), time.time()
-    )
+    unread = Session(history=END)
+    known = (job for job in _jobs(settings, keys, unread) if job[0].source in sources)
+    jobs = given.added_to(Copies(sources, dict.fromkeys(keys, unread).get).without_copies(known))
+    batches = replay(sources, plan, jobs, len(keys), time.time())
     kept: dict[SessionKey, bytes] = {}  # the sessions that may yet gain a child's work
 
     def stored(key: SessionKey) -> Session:

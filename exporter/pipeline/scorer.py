@@ -103,7 +103,7 @@ class Scorer:
     def _known_among(
         self, keys: list[SessionKey], folders: set[tuple[str, str]], principal: str | None
     ) -> set[SessionKey]:
-        """A session is known once it has a row, an enrollment or a log. A child never is."""
+        """Those with a row, an enrollment or a log, but for children and copies."""
         rows, known = self._view.sessions(keys), set()
         undecided = [key for key in keys if key not in rows or rows[key].can_enroll]
         for key, entries in self._journal.entries_of(undecided).items():
@@ -113,7 +113,8 @@ class Scorer:
                 rows[key] = session
         for key in keys:
             if key in rows:
-                if principal in (None, rows[key].principal) and not rows[key].parent:
+                row = rows[key]
+                if principal in (None, row.principal) and not (row.parent or row.is_copy):
                     known.add(key)
             elif principal is None and key[:2] in folders:
                 with suppress(OSError):

@@ -11,6 +11,7 @@ from exporter.core.session import Session
 from exporter.outputs.published import Health
 from exporter.pipeline.bookkeeper import Bookkeeper
 from exporter.pipeline.children import with_parents
+from exporter.pipeline.copies import Copies, handed_over
 from exporter.pipeline.history import ends_of_logs, with_history
 from exporter.pipeline.progress import Progress
 from exporter.pipeline.reader import Batch, Job, fold_batch, read_batch
@@ -34,6 +35,7 @@ class Tailer:
         self._clock = clock
         self._journal = books.journal
         self._recounts = Recounts()
+        self._heirs: dict[SessionKey, SessionKey] = {}  # found by the last reading
         self._last_enrollment = min(books.metadata.last_enrollment, books.journal.last)
 
     @property
@@ -69,7 +71,7 @@ class Tailer:
         if books.metadata.replayed:
             return True
         count = books.ledger.count_replaying()
-        jobs = self._jobs(books.ledger.replaying())
+        jobs = self._copies().without_copies(self._jobs(books.ledger.replaying()))
         batches = replay(self._sources, books.snapshot.plan, jobs, count, self._clock())
         health.behind_since = self._clock()
         with closing(batches), closing(Progress(count, self._clock)) as progress:
@@ -95,17 +97,30 @@ class Tailer:
     def read(self, keys: Iterable[SessionKey], budget: int, *, recount: bool = False) -> Batch:
         """Reads about `budget` bytes of each session. Commit the batch before reading again."""
         plan, recounts = self._books.snapshot.plan, self._recounts if recount else None
+        copies = self._copies()
         with closing(self._live_jobs(keys)) as jobs:
-            return read_batch(self._sources, plan, jobs, budget, self._clock(), recounts)
+            originals = copies.without_copies(jobs)
+            batch = read_batch(self._sources, plan, originals, budget, self._clock(), recounts)
+        batch.updates += copies.passed_over
+        self._heirs = copies.heirs
+        return batch
 
     def commit(self, batch: Batch, *, at_once: bool = False) -> None:
         batch = with_parents(batch, self._sources, self._books.snapshot.plan, self._books.session)
         self._books.commit(batch, at_once=at_once)
+        if heirs := self._heirs:
+            rows = ((key, self._books.session(key), heir) for key, heir in heirs.items())
+            self._heirs = {}
+            self._books.commit(handed_over(rows, self._books.snapshot.plan))
         health = self._health
         health.unreadable_sessions = len(self._books.unreadable)
         health.bytes_read += batch.bytes_read
         health.events_read += batch.events_read
         health.samples += batch.sample_count
+
+    def _copies(self) -> Copies:
+        agents = (key.agent for key in self._books.snapshot.arms)
+        return Copies(self._sources, self._books.ledger.session, agents)
 
     def _find_history(self) -> None:
         """Notes what each new root holds. Until the first replay has counted, all are new."""

@@ -1,7 +1,7 @@
 """What an agent server's module provides."""
 
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from msgspec import Raw, Struct
 
@@ -70,3 +70,11 @@ class Source(Protocol):
 
     def why_unassigned(self) -> str:
         """The likely reason that no session is in an experiment."""
+
+
+@runtime_checkable
+class SourceOfAgents(Source, Protocol):
+    """One whose root can hold several agents, so that a log may be in it twice."""
+
+    def excerpt(self, key: SessionKey, end: int) -> bytes:
+        """Enough of what comes just before this position to tell the log from any other."""

@@ -90,7 +90,7 @@ def test_each_experiment_counts_the_events_after_its_assignment(rig):
 
 
 def test_two_agents_experiments_of_one_name_stay_apart(rig):
-    rig.log(agent="weather").start().turn()
+    rig.log(agent="weather").start().turn(tools=2)
     rig.log(agent="slack").start().turn().turn()
     scrape = rig.start()
     assert (scrape("turns_total", agent="weather"), scrape("turns_total", agent="slack")) == (1, 2)

@@ -89,7 +89,7 @@ def test_turns_that_never_end_are_all_open_but_not_all_remembered(rig):
 
 def test_agents_past_a_hundred_are_skipped(rig):
     for number in range(103):
-        rig.log(agent=f"agent_{number}").start()
+        rig.log(f"ses_{number}", agent=f"agent_{number}").start()
     scrape = rig.start()
     assert (scrape("sessions_total"), scrape.dropped()) == (100, {"too_many_agents": 3})
 

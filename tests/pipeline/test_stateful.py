@@ -9,12 +9,13 @@ from tests.pipeline.model.copies import Copies
 from tests.pipeline.model.custom_rules import CustomRules
 from tests.pipeline.model.enrollments import Enrollments
 from tests.pipeline.model.files import Files
+from tests.pipeline.model.late_roots import LateRoots
 from tests.pipeline.model.outcomes import Outcomes
 from tests.pipeline.model.sums import Sums
 from tests.pipeline.model.turns import Turns
 
 
-class Sidecar(Turns, Files, Copies, Enrollments, CustomRules, Outcomes, Sums):
+class Sidecar(Turns, Files, Copies, LateRoots, Enrollments, CustomRules, Outcomes, Sums):
     pass
 
 

@@ -100,7 +100,7 @@ def test_a_token_scores_only_the_sessions_that_it_enrolled(rig, send):
 
 
 def test_the_agent_is_needed_only_for_an_id_that_two_agents_have(rig, send):
-    rig.log("ses_1", agent="other").start().turn()
+    rig.log("ses_1", agent="other").start().turn(tools=2)
     rig.log("ses_3", agent="other").start().turn()
     assert "give its `agent`" in send(("ses_1", "rating", 1), status=400)["description"]
     assert send(("ses_1", "rating", 1, "other"), ("ses_3", "rating", 2))["recorded"] == 2

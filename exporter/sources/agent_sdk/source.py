@@ -25,6 +25,7 @@ LOG = "events.ndjson"
 _NOT_SLUGS = frozenset({"sessions", "evals"})
 _MAY_BE_CLOSED = frozenset({"lost+found", "kv", "memory", "slack", "traces"})
 _LIKE_A_LOG = re.compile(r"events\b.*\.(ndjson|jsonl)(?!.*\.(tmp|lock)$).*")
+_EXCERPT_BYTES = 4096
 _decode_cursor = json.Decoder(tuple[Bookmark, Memory] | None).decode
 
 
@@ -71,6 +72,13 @@ class AgentSdk:
 
     def end(self, key: SessionKey) -> int:
         return os.lstat(self._log(key)).st_size
+
+    def excerpt(self, key: SessionKey, end: int) -> bytes:
+        file, _ = self._open(key)
+        try:
+            return os.pread(file, min(end, _EXCERPT_BYTES), max(end - _EXCERPT_BYTES, 0))
+        finally:
+            os.close(file)
 
     def read(
         self,
