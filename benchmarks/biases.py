@@ -1,4 +1,4 @@
-"""Experiments in which what is recorded favours the treatment, for `false_verdicts`.
+"""Experiments in which what is recorded favours the treatment, for the other benchmarks.
 
 Their sessions are facts, which go through the sidecar's own fold and bridge.
 """
@@ -11,6 +11,7 @@ from benchmarks.looks import SESSIONS_A_DAY, looks
 from exporter.analysis.summary import summaries
 from exporter.core import facts
 from exporter.core.bridge import DAY, Bridge
+from exporter.core.counters import NANO
 from exporter.core.fold import fold
 from exporter.core.plan import Plan
 from exporter.core.session import Session
@@ -18,6 +19,7 @@ from exporter.core.snapshot import Snapshot
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 COST = ("costUsdPerSession", "costUsdPerCompletedTurn")
+OUTCOME = "resolved"
 TIME = ("wallTimeMsPerTurn",)
 
 
@@ -33,6 +35,9 @@ class Agent:
     hangs: float = 0
     zero_costs: float = 0  # turns that use tokens, and log a cost of 0
     has_times: bool = True
+    successes: float = 0  # the share of sessions whose outcome is 1
+    told: tuple[float, float] = (0, 0)  # how often a 0, and a 1, is sent
+    told_within_days: float = 0
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,7 @@ class Bias:
     control: Agent = Agent()
     sigma: float = 0.3  # of a turn's lognormal size. With steady turns, a bias wins soonest
     seconds_apart: float = DAY / SESSIONS_A_DAY
+    told_until_day: float = float("inf")  # when the job that sends outcomes breaks
     metrics: tuple[str, ...] = ()
     watched: tuple[str, ...] = COST
     counted: tuple[str, ...] = ("higher", "lower")
@@ -70,9 +76,9 @@ SAVINGS = {
 }
 
 
-def folded_arms(bias, rng):
+def folded_arms(bias, rng, design):
     """The arms' sums at each look."""
-    plan, due, sessions = Plan(), [], {}
+    plan, due, sessions = Plan(outcomes={"x": tuple(design.outcomes)}), [], {}
     snapshot, started = Snapshot(plan), 0
     for seen in looks(bias.sessions):
         for number in range(started, seen):
@@ -83,6 +89,9 @@ def folded_arms(bias, rng):
             )
             end, said = _end(getattr(bias, key), at, rng.lognormvariate(0, bias.sigma), rng)
             heapq.heappush(due, (end, number, 1, said))
+            for sent, outcome in _outcome(getattr(bias, key), end, rng):
+                if (sent - START) / timedelta(days=1) < bias.told_until_day:
+                    heapq.heappush(due, (sent, number, 2, [outcome]))
         started, news, bridge = seen, {}, Bridge(plan)
         while due and due[0][0] <= at:
             _, number, _, said = heapq.heappop(due)
@@ -92,7 +101,15 @@ def folded_arms(bias, rng):
             sessions[number] = fold(before, said, plan).session
             bridge.add("", before, sessions[number], live=True)
         snapshot = snapshot.plus(bridge.deltas(), at.timestamp())
-        yield next(summaries(snapshot, {}, at.timestamp())).sums
+        yield next(summaries(snapshot, {"x": design}, at.timestamp())).sums
+
+
+def _outcome(agent, end, rng):
+    if any(agent.told):
+        value = rng.random() < agent.successes
+        if rng.random() < agent.told[value]:
+            sent = end + timedelta(days=rng.uniform(0, agent.told_within_days))
+            yield sent, facts.Scored(OUTCOME, value * NANO)
 
 
 def _end(agent, start, size, rng):

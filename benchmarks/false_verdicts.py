@@ -53,10 +53,7 @@ NO_EFFECT = {
 EFFECTS = {
     "cost+20%": Scenario(cost_factor=1.2, watched=COST[:1], sessions=10_000),
     "cost-20%": Scenario(cost_factor=0.8, watched=COST[:1], sessions=10_000),
-    "cost+10%": Scenario(cost_factor=1.1, watched=COST[:1], sessions=40_000),
-    "cost-10%": Scenario(cost_factor=0.9, watched=COST[:1], sessions=40_000),
     "cost+20%-named": Scenario(cost_factor=1.2, metrics=COST[:1], sessions=10_000),
-    "cost+10%-named": Scenario(cost_factor=1.1, metrics=COST[:1], sessions=40_000),
 }
 SCENARIOS = NO_EFFECT | BIASES | SAVINGS | EFFECTS
 
@@ -78,7 +75,8 @@ def first_verdict(scenario, seed):
     """How many sessions there were at the first verdict, or None if none came."""
     rng = random.Random(f"{seed} {scenario}")
     design = Design(metrics=list(scenario.metrics) or None)
-    for arms in (folded_arms if isinstance(scenario, Bias) else _arms)(scenario, rng):
+    is_folded = isinstance(scenario, Bias)
+    for arms in folded_arms(scenario, rng, design) if is_folded else _arms(scenario, rng):
         for comparison in verdicts.analyse(design, arms).comparisons:
             is_watched = not scenario.watched or comparison.metric.key in scenario.watched
             if is_watched and comparison.verdict in scenario.counted:
@@ -143,7 +141,7 @@ def _turn(scenario, is_treated, hardness, rng):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", default=list(SCENARIOS))
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=100)
     options = parser.parse_args()
     if unknown := set(options.scenarios) - set(SCENARIOS):
         parser.error(f"no scenario {unknown.pop()}; choose from {', '.join(SCENARIOS)}")

@@ -7,7 +7,7 @@ So a verdict must hold under every reading.
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from exporter.analysis.doubts import Doubt, Reason
+from exporter.analysis.doubts import MIN_EFFECTIVE_UNITS, Doubt, Reason
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.intervals import Estimate
 from exporter.analysis.outcomes import filled, scale_of
@@ -17,6 +17,7 @@ from exporter.core.metrics import (
     OR_FAILED,
     OUTCOME_METRIC,
     SLOW_TURN_RATE,
+    UNENDED_PER_SESSION,
     UNENDED_TURNS,
     UNPRICED_COMPLETED,
     UNPRICED_TIME,
@@ -72,7 +73,9 @@ def other_readings(
         yield from _without_short_failures(COMPLETED_TIME, metric, pair)
     elif metric.key == SLOW_TURN_RATE:
         yield from _without_short_failures(OR_FAILED + metric.ratio, metric, pair)
-    if metric.per is None and metric.quantity != "openTurns":
+    if metric.quantity == "openTurns":
+        yield from _with_running_turns_hung(pair) if design.decision else ()
+    elif metric.per is None:
         yield from _with_unended_turns(pair, recorded)
 
 
@@ -105,14 +108,25 @@ def _with_unpriced_work(ratio: str, pair: Pair, recorded: Reading) -> Iterator[R
     )
 
 
-def _with_unended_turns(pair: Pair, recorded: Reading) -> Iterator[Reading]:
+def _with_unended_turns(pair: Pair, recorded: Reading) -> Iterator[Reading | Doubt]:
     """A slower arm has more turns under way, and so far they have added nothing to its sessions."""
     control, variant = (arm.estimate(UNENDED_TURNS) for _, arm in pair.arms)
+    for (key, arm), found in zip(pair.arms, (control, variant), strict=True):
+        ended = found.effective_units if found else 0
+        if arm.sums(UNENDED_TURNS).m and ended < MIN_EFFECTIVE_UNITS:
+            yield Doubt(Reason.too_little_data, key, ended)
     if control and variant and (control.value or variant.value):
         yield Reading(
             recorded.control.times(1 + control.value, control.variance),
             recorded.variant.times(1 + variant.value, variant.variance),
         )
+
+
+def _with_running_turns_hung(pair: Pair) -> Iterator[Reading]:
+    """Without it, a variant that hangs could ship before any turn has been open for long enough."""
+    control, variant = (arm.estimate(UNENDED_PER_SESSION) for _, arm in pair.arms)
+    if control and variant and variant.value > control.value:
+        yield Reading(control, variant)
 
 
 def _without_short_failures(ratio: str, metric: Metric, pair: Pair) -> Iterator[Reading | Doubt]:

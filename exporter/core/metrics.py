@@ -75,6 +75,7 @@ CHECKS = (
     UNPRICED_COMPLETED := "unpricedTurns/completedTurns",
     UNPRICED_TURNS := "allUnpricedTurns/turns",
     UNENDED_TURNS := "unendedTurns/turns",
+    UNENDED_PER_SESSION := "unendedTurns",
     UNPRICED_TIME := "unpricedTimeMs/wallTimeMs",
     CACHED_TOKENS := "cachedTokens/completedTurns",
 )

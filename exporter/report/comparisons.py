@@ -91,7 +91,7 @@ def analysis_result(summary: Summary, names: Mapping[str, str]) -> Analysis:
         _comparison(c, means[c.metric.key], findings, names) for c in findings.comparisons
     ]
     lifts = {(c.variant, c.metric): c.text.lift for c in comparisons if c.lift is not None}
-    deciding = Decisions(summary, findings, names)
+    deciding = Decisions(design, sums, findings, names)
     if decisions := deciding.results():
         headlines = [Headline(decision.variant, *decision.headline) for decision in decisions]
         text = " ".join(decision.text for decision in decisions)

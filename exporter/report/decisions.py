@@ -8,8 +8,8 @@ from msgspec import Struct
 from exporter.analysis.comparison import Comparison, Tone
 from exporter.analysis.decision import Decision, State, Status, decide, state_of
 from exporter.analysis.decision_rule import NO_MARGIN
+from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.forecast import MONTH_DAYS, Forecast, Traffic, Wait, forecast
-from exporter.analysis.summary import Summary
 from exporter.analysis.verdicts import Findings, mean
 from exporter.report.numbers import amount, counted, listed, percent
 from exporter.report.reasons import why_and_remedy
@@ -54,11 +54,17 @@ _HEADLINES: dict[Status, tuple[Tone, str]] = {
 class Decisions:
     """Those of one experiment."""
 
-    def __init__(self, summary: Summary, findings: Findings, names: Mapping[str, str]) -> None:
-        self._design, self._arms = summary.design, summary.sums
+    def __init__(
+        self,
+        design: Design,
+        arms: Mapping[str, ArmSums],
+        findings: Findings,
+        names: Mapping[str, str],
+    ) -> None:
+        self._design, self._arms = design, arms
         self._findings, self._names = findings, names
         self._control = findings.control or ""
-        self._traffic = Traffic.of(summary.sums.values())
+        self._traffic = Traffic.of(arms.values())
 
     def results(self) -> list[DecisionResult]:
         rule = self._design.decision
@@ -149,7 +155,10 @@ class Decisions:
             elif not c.bounds:
                 yield f"{c.metric.title}: nothing has varied yet."
             elif c.harms[0].room > 0:
-                yield f"{c.metric.title}: what was not measured could still change the result."
+                what = (
+                    "sessions with no value" if c.metric.outcome else "unmeasured or running turns"
+                )
+                yield f"{c.metric.title}: {what} could still change the result."
             else:
                 yield f"So far {self._breach(c)}, but that may be chance."
 

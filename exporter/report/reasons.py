@@ -16,7 +16,6 @@ _WAIT = "Wait for more sessions, or widen `since` and `until` if they are set."
 _DENOMINATORS = {
     "toolCalls": "called a tool",
     "completedTurns": "completed a turn",
-    "turns": "ended a turn",
 }
 
 
@@ -63,7 +62,8 @@ def why_and_remedy(
                 _WAIT,
             )
         case Reason.too_little_data:
-            did = _DENOMINATORS.get(metric.per or "", "had a success")
+            did = _DENOMINATORS.get(metric.per or "", "ended a turn")
+            did = "had a success" if metric.outcome else did
             return (
                 f"{metric.title}: only {sessions} in {arm} {did}, or they outweigh the rest. "
                 f"At least {MIN_EFFECTIVE_UNITS} are needed.",

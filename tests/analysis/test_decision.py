@@ -49,6 +49,7 @@ def experiment(*arms, today=100, **definition):
             value = (counts := dict(counts)).pop("merged", None)
             outcomes = {} if value is None else {"merged": round(value * NANO)}
             row = Session(settled=counts, arms=member, logged_outcomes=outcomes)
+            row.turn_starts = (FIRST * DAY,) * counts.pop("started", 0)
             bridge.add("", Session(), row, live=True)
     snapshot = Snapshot(plan).plus(bridge.deltas(), 0)
     (summary,) = summaries(snapshot, {"exp": declared.design}, (FIRST + today) * DAY)
@@ -92,6 +93,13 @@ def test_a_cheaper_variant_that_breaks_turns_is_stopped(odd):
     found = decision(("a", usual(600, 2)), ("b", usual(540) + [odd] * 60), decision=CHEAPER)
     assert found.status == "stop"
     assert found.text.endswith("is 10.0 pp higher, past its margin of 2 pp.")
+
+
+def test_turns_that_are_still_running_neither_stop_a_variant_nor_let_it_ship():
+    running = [{"openTurns": 1, "started": 1}] * 60
+    found = decision(("a", usual(600, 2)), ("b", usual(540) + running), decision=CHEAPER)
+    assert (found.status, states(found)[COST]) == ("wait", "met")
+    assert "running turns could still change the result" in found.text
 
 
 def test_a_wider_margin_replaces_the_default():
