@@ -7,7 +7,7 @@ import heapq
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from benchmarks.looks import SESSIONS_A_DAY, looks
+from benchmarks.simulation import SESSIONS_A_DAY, looks
 from exporter.analysis.summary import summaries
 from exporter.core import facts
 from exporter.core.bridge import DAY, Bridge

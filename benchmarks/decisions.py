@@ -3,7 +3,6 @@
 python -m benchmarks.decisions [--runs N] [SCENARIO ...]
 """
 
-import argparse
 import random
 import statistics
 from collections import Counter
@@ -12,6 +11,7 @@ from typing import NamedTuple
 
 from benchmarks.biases import BIASES, OUTCOME, Agent, Bias, folded_arms
 from benchmarks.populations import Population, drawn_arms
+from benchmarks.simulation import command_line
 from exporter import define_ab
 from exporter.analysis.decision import decide
 from exporter.analysis.verdicts import analyse
@@ -155,12 +155,7 @@ def shares_foreseen(ends):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", default=list(SCENARIOS))
-    parser.add_argument("--runs", type=int, default=200)
-    options = parser.parse_args()
-    if unknown := set(options.scenarios) - set(SCENARIOS):
-        parser.error(f"no scenario {unknown.pop()}; choose from {', '.join(SCENARIOS)}")
+    options = command_line(__doc__, SCENARIOS, runs=200)
     for name in options.scenarios:
         ends = [run(SCENARIOS[name], seed) for seed in range(options.runs)]
         counts = Counter(end.status for end in ends)

@@ -3,14 +3,13 @@
 python -m benchmarks.false_verdicts [--runs N] [SCENARIO ...]
 """
 
-import argparse
 import random
 import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from benchmarks.biases import BIASES, SAVINGS, Bias, folded_arms
-from benchmarks.looks import SESSIONS_A_DAY, looks
+from benchmarks.simulation import SESSIONS_A_DAY, command_line, looks
 from exporter.analysis import verdicts
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.core.counts import add
@@ -139,12 +138,7 @@ def _turn(scenario, is_treated, hardness, rng):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", default=list(SCENARIOS))
-    parser.add_argument("--runs", type=int, default=100)
-    options = parser.parse_args()
-    if unknown := set(options.scenarios) - set(SCENARIOS):
-        parser.error(f"no scenario {unknown.pop()}; choose from {', '.join(SCENARIOS)}")
+    options = command_line(__doc__, SCENARIOS, runs=100)
     for name in options.scenarios:
         runs = (first_verdict(SCENARIOS[name], seed) for seed in range(options.runs))
         needed = [sessions or float("inf") for sessions in runs]

@@ -8,7 +8,7 @@ from math import exp
 from statistics import NormalDist
 
 from benchmarks.biases import OUTCOME
-from benchmarks.looks import looks
+from benchmarks.simulation import looks
 from exporter.analysis.evidence import ArmSums
 from exporter.analysis.outcomes import OutcomeSums, outcome_ratios
 from exporter.core.counters import NANO

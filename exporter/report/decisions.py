@@ -151,7 +151,10 @@ class Decisions:
             if c.doubt or found.left:
                 continue
             if c.margin != NO_MARGIN and not c.harms[0].allowed:
-                yield f"{c.metric.title}: a relative margin of 0 is 0, so give an absolute one."
+                yield (
+                    f"{c.metric.title}: it is 0 in {self._names[self._control]}, so a relative "
+                    "margin allows nothing. Give an absolute one."
+                )
             elif not c.bounds:
                 yield f"{c.metric.title}: nothing has varied yet."
             elif c.harms[0].room > 0:
@@ -174,19 +177,18 @@ class Decisions:
         shown = [(c, found) for c, found in forecasts if c.margin == NO_MARGIN]
         if guardrails:
             wait, c, found = max(guardrails, key=lambda each: each[0].days)
-            yield (
-                f"If the arms are equal on {in_sentence(c.metric)}, its margin of "
-                f"{self._margin(c)} needs {self._time(wait)}."
-            )
+            if wait != left:
+                yield (
+                    f"If the arms are equal on {in_sentence(c.metric)}, its margin of "
+                    f"{self._margin(c)} needs {self._time(wait)}."
+                )
             shown += [(c, found)] if wait.days > MONTH_DAYS else []
         if sizes := [self._reach(c, found.in_a_month) for c, found in shown if found.in_a_month]:
             yield f"Another {MONTH_DAYS} days could show {listed(sizes)}."
 
     def _reach(self, c: Comparison, size: float) -> str:
-        margin, base = c.margin or NO_MARGIN, self._base(c)
-        is_relative = margin.kind == "relative" or not (margin.size or c.metric.unit == "share")
-        text = percent(size / abs(base)) if base and is_relative else _size(c, size)
-        return f"a {'margin' if margin.size else 'gain'} of {text} on {in_sentence(c.metric)}"
+        what = "gain" if c.margin == NO_MARGIN else "margin"
+        return f"a {what} of {self._in_its_terms(c, size)} on {in_sentence(c.metric)}"
 
     def _time(self, wait: Wait) -> str:
         if not wait.sessions:
@@ -200,12 +202,16 @@ class Decisions:
         return self._change(c) + ("" if is_goal else f", past its margin of {self._margin(c)}")
 
     def _change(self, c: Comparison) -> str:
-        difference, base, margin = c.difference or 0, self._base(c), c.margin or NO_MARGIN
-        if not difference:
+        if not c.difference:
             return f"{in_sentence(c.metric)} is the same"
+        way = "higher" if c.difference > 0 else "lower"
+        return f"{in_sentence(c.metric)} is {self._in_its_terms(c, c.difference)} {way}"
+
+    def _in_its_terms(self, c: Comparison, change: float) -> str:
+        """The size of a change, relative or absolute as the metric's margin is."""
+        margin, base = c.margin or NO_MARGIN, self._base(c)
         is_relative = margin.kind == "relative" or not (margin.size or c.metric.unit == "share")
-        size = percent(abs(difference / base)) if base and is_relative else _size(c, difference)
-        return f"{in_sentence(c.metric)} is {size} {'higher' if difference > 0 else 'lower'}"
+        return percent(abs(change / base)) if base and is_relative else _size(c, change)
 
     def _margin(self, c: Comparison) -> str:
         """Two points mean little without the rate that they are points of."""

@@ -64,11 +64,9 @@ def why_and_remedy(
         case Reason.too_little_data:
             did = _DENOMINATORS.get(metric.per or "", "ended a turn")
             did = "had a success" if metric.outcome else did
-            return (
-                f"{metric.title}: only {sessions} in {arm} {did}, or they outweigh the rest. "
-                f"At least {MIN_EFFECTIVE_UNITS} are needed.",
-                _WAIT,
-            )
+            few = f"only {sessions} in {arm} {did}, or so few outweigh the rest"
+            why = few if figure else f"no session in {arm} {did}"
+            return f"{metric.title}: {why}. At least {MIN_EFFECTIVE_UNITS} are needed.", _WAIT
         case Reason.unpriced:
             return (
                 f"Cost: none of the {sessions} in {arm} has a recorded cost.",

@@ -87,7 +87,7 @@ def test_an_earlier_release_with_nothing_unmeasured_withholds_nothing():
 
 def test_an_arm_whose_turns_have_yet_to_end_is_not_free():
     found = result(delta("a", usual(100)), delta("b", [{"openTurns": 1}] * 100))
-    assert "only 0 sessions in b ended a turn" in comparison(found, COST).explanation
+    assert "no session in b ended a turn" in comparison(found, COST).explanation
 
 
 def test_a_metric_that_covers_fewer_sessions_says_so():
