@@ -29,6 +29,7 @@ class Design(Struct, frozen=True, kw_only=True):
     outcomes: Mapping[str, OutcomeOptions] = {}  # the declared ones
     slow_turn_seconds: float | None = None
     decision: DecisionRule | None = None
+    force: str | None = None
 
     @property
     def days(self) -> range:

@@ -7,6 +7,7 @@ So a session that comes back must be served those arms, and not be given new one
 import hashlib
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec import json
 
@@ -15,9 +16,14 @@ from exporter.config.enrollment import Arms
 
 FOLDER = ".ab-arms"
 
+T = TypeVar("T")
+
 
 class ArmMemory:
-    """One session's line: a hash of its id, then its arms. Sessions share 256 files."""
+    """A line has a hash of a session's id, then its arms or an experiment that it has left.
+
+    Sessions share 256 files.
+    """
 
     def __init__(self, agent_folder: Path, session_id: str) -> None:
         digest = hashlib.sha256(session_id.encode()).hexdigest()
@@ -26,14 +32,27 @@ class ArmMemory:
         self._start = f"\n{digest[2:26]} ".encode()
 
     def recall(self) -> Arms | None:
+        return next(iter(self._values(Arms)), None)
+
+    def recall_departures(self) -> set[str]:
+        return set(self._values(str))
+
+    def keep(self, arms: Arms) -> None:
+        self._add(arms)
+
+    def keep_departure(self, experiment: str) -> None:
+        self._add(experiment)
+
+    def _values(self, kind: type[T]) -> list[T]:
+        values = []
         with warning_on_failure(self._path), suppress(FileNotFoundError):
             for rest in self._path.read_bytes().split(self._start)[1:]:
                 with suppress(ValueError):
-                    return json.decode(rest.partition(b"\n")[0], type=Arms)
-        return None
+                    values.append(json.decode(rest.partition(b"\n")[0], type=kind))
+        return values
 
-    def keep(self, arms: Arms) -> None:
+    def _add(self, value: object) -> None:
         with warning_on_failure(self._path):
             self._path.parent.mkdir(exist_ok=True)
             with self._path.open("ab") as file:
-                file.write(self._start + json.encode(arms))
+                file.write(self._start + json.encode(value))

@@ -14,13 +14,13 @@ from typing import Any, Self
 
 from exporter.client.arm_memory import ArmMemory
 from exporter.client.event_log import Entry, EventLog, log
+from exporter.client.serving import Serving, leaving, warn_of_split
 from exporter.config.enrollment import (
     Arms,
     EnrollmentRequest,
     choose_arms,
     instructions_of,
     is_folder_name,
-    variants_of,
 )
 from exporter.config.experiment import Experiment, Variant
 from exporter.config.folder import Declared, load_experiments, read_folder
@@ -29,11 +29,12 @@ from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
 from exporter.core.outcomes import Outcome
 from exporter.errors import UserError
 
-Append = Callable[[Entry, str], object]  # writes an entry of the turn with this id
-
 
 class Recorder:
-    """`config` is the folder that the sidecar reads. Changes to it apply to later sessions."""
+    """`config` is the folder that the sidecar reads.
+
+    Changes to it apply to later sessions. Only `force` reaches those that are open.
+    """
 
     def __init__(
         self,
@@ -65,23 +66,24 @@ class Recorder:
             session_id, self._agent, channel_id, purpose, dict(attributes or {})
         )
         if request.is_eval:
-            return RecordedSession(None, {}, {})
+            return RecordedSession(None)
         experiments = self._current_experiments()
         events, memory = self._files_of(session_id)
         remembered = memory.recall()
         if events.is_empty:
             if (arms := remembered) is None:
-                arms = choose_arms(experiments, request, _warn_of_split)
-            events.begin(_opening(request, arms))
+                arms = choose_arms(experiments, request, warn_of_split)
+            left = [] if remembered is None else sorted(memory.recall_departures())
+            events.begin([*_opening(request, arms), *map(leaving, left)])
         # The log has the last word: another caller may have won, or the write been cut short.
         if (logged := events.arms()) is None:
-            return RecordedSession(None, {}, {})  # so that no arm gets turns that ran without it
+            return RecordedSession(None)  # so that no arm gets turns that ran without it
         if remembered is None:
             memory.keep(logged)
         arms = logged or remembered or {}  # a log that was trimmed from the top names none
-        append = partial(events.append, _opening(request, arms))
-        score = partial(self.outcome, session_id)
-        return RecordedSession(append, arms, variants_of(experiments, arms), score)
+        opening = _opening(request, arms)
+        serving = Serving(request, arms, opening, (events, memory), self._current_experiments)
+        return RecordedSession(serving, partial(self.outcome, session_id))
 
     def outcome(self, session_id: str, name: str, value: float | None) -> bool:
         """Says how well a session went, at any time. The last value wins, and None withdraws it.
@@ -123,21 +125,28 @@ class Recorder:
 
 
 class RecordedSession:
+    """Read `abs`, `variants` or `instructions` for each turn, since `force` can change them."""
+
     def __init__(
-        self,
-        append: Append | None,
-        arms: Arms,
-        variants: dict[str, Variant],
-        score: Callable[[str, float | None], bool] | None = None,
+        self, serving: Serving | None, score: Callable[[str, float | None], bool] | None = None
     ) -> None:
-        self.abs = arms
-        """Each experiment's variant key, or None where the session was skipped."""
-        self.variants = variants
-        """The declaration of each of those variants."""
-        self.instructions = instructions_of(variants)
-        """What to append to the agent's own instructions, on every turn."""
-        self._append = append
+        self._serving = serving
         self._score = score
+
+    @property
+    def abs(self) -> Arms:
+        """Each experiment's variant key, or None where the session was skipped."""
+        return self._serving.answer()[0] if self._serving else {}
+
+    @property
+    def variants(self) -> dict[str, Variant]:
+        """The declaration of each of those variants."""
+        return self._serving.answer()[1] if self._serving else {}
+
+    @property
+    def instructions(self) -> str:
+        """What to append to the agent's own instructions, on every turn."""
+        return instructions_of(self.variants)
 
     def outcome(self, name: str, value: float | None) -> bool:
         """The same as `Recorder.outcome`. An eval records nothing."""
@@ -145,14 +154,14 @@ class RecordedSession:
 
     def turn(self) -> "Turn":
         """Use it in `with`. The turn fails if that raises, and is cancelled if interrupted."""
-        return Turn(self._append)
+        return Turn(self._serving)
 
 
 class Turn:
     """Any thread may call its methods."""
 
-    def __init__(self, append: Append | None) -> None:
-        self._append = append
+    def __init__(self, serving: Serving | None) -> None:
+        self._serving = serving
         self._id = f"turn_{os.urandom(6).hex()}"
         self._tokens: list[tuple[str, int]] = []  # added up at the end, so threads need no lock
         self._costs: list[float] = []
@@ -160,6 +169,8 @@ class Turn:
         self._failure: dict[str, str] | None = None
 
     def __enter__(self) -> Self:
+        if self._serving:
+            self._serving.begin_turn()
         self.event("turn.started")
         return self
 
@@ -168,6 +179,8 @@ class Turn:
         if kind and not self._failure:
             self.fail(kind.__name__, cancelled=not issubclass(kind, Exception))
         self.event(*self._ending())
+        if self._serving:
+            self._serving.end_turn()
 
     def tool_result(self, name: str, *, is_error: bool = False) -> None:
         self.event("action.result", {"toolName": _text(name), "isError": bool(is_error)})
@@ -212,8 +225,8 @@ class Turn:
 
     def event(self, type: str, data: Mapping[str, Any] | None = None) -> None:
         """Writes an event of your own, for a derive rule to count."""
-        if self._append:
-            self._append((type, data), self._id)
+        if self._serving:
+            self._serving.append((type, data), self._id)
 
     def _ending(self) -> Entry:
         if self._failure:
@@ -253,7 +266,3 @@ def _amount(value: Any, name: str, most: float) -> float | None:
             return number
     log.warning("left %s out of a turn's usage: it must be a number from 0 to %g", name, most)
     return None
-
-
-def _warn_of_split(failure: str) -> None:
-    log.warning("a split failed, so the session is skipped: %s", failure)

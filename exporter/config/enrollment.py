@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from exporter.config.experiment import Experiment, Variant
 from exporter.config.split_guard import SPLIT_SECONDS, SplitSetAside
-from exporter.config.splits import SplitContext
+from exporter.config.splits import Split, SplitContext
 from exporter.core.facts import MAX_NAME_LENGTH
 from exporter.core.problems import type_and_place
 
@@ -49,34 +49,46 @@ def choose_arms(
     request: EnrollmentRequest,
     on_failure: Callable[[str], None],
 ) -> Arms:
-    """Runs each split. One that fails skips the session."""
+    """Runs each split. One that fails skips the session, as does an ended experiment."""
     arms: Arms = {}
     for name, experiment in sorted(experiments.items()):
         is_elsewhere = experiment.source not in (None, request.source)
-        if experiment.split is None or experiment.retired or is_elsewhere:
+        if experiment.retired or is_elsewhere:
             continue
-        context = SplitContext(
-            agent=request.agent,
-            channel_id=request.channel_id,
-            session_id=request.session_id,
-            attributes=request.attributes,
-            experiment=name,
-            variants=tuple(experiment.variants),
-        )
-        arms[name] = None
-        try:
-            variant = experiment.split(context)
-        except SplitSetAside:
-            on_failure(f"{name} is set aside, as it took over {SPLIT_SECONDS:g} seconds")
-            continue
-        except (Exception, SystemExit) as error:
-            on_failure(f"{name} raised {type_and_place(error)}")
-            continue
-        if isinstance(variant, str) and variant in experiment.variants:
-            arms[name] = str.__str__(variant)
-        elif variant is not None:
-            on_failure(f"{name} returned a {type(variant).__name__} that is not a variant's key")
+        if experiment.force is not None:
+            arms[name] = None
+        elif experiment.split:
+            arms[name] = run_split(experiment.split, name, experiment, request, on_failure)
     return arms
+
+
+def run_split(
+    split: Split,
+    name: str,
+    experiment: Experiment,
+    request: EnrollmentRequest,
+    on_failure: Callable[[str], None],
+) -> str | None:
+    context = SplitContext(
+        agent=request.agent,
+        channel_id=request.channel_id,
+        session_id=request.session_id,
+        attributes=request.attributes,
+        experiment=name,
+        variants=tuple(experiment.variants),
+    )
+    try:
+        variant = split(context)
+    except SplitSetAside:
+        on_failure(f"{name} is set aside, as it took over {SPLIT_SECONDS:g} seconds")
+    except (Exception, SystemExit) as error:
+        on_failure(f"{name} raised {type_and_place(error)}")
+    else:
+        if isinstance(variant, str) and variant in experiment.variants:
+            return str.__str__(variant)
+        if variant is not None:
+            on_failure(f"{name} returned a {type(variant).__name__} that is not a variant's key")
+    return None
 
 
 def variants_of(experiments: Mapping[str, Experiment], arms: Arms) -> dict[str, Variant]:

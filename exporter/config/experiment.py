@@ -56,6 +56,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     name: str = ""  # the file's stem, unless set
     control: str | None = None
+    force: str | None = None  # the variant that everyone is served, which ends the experiment
     retired: bool = False
     since: date | None = None
     until: date | None = None
@@ -89,6 +90,8 @@ class Experiment(Options, frozen=True, kw_only=True):
         self._check_metrics()
         if self.control is not None:
             check_variant(self.control, self.variants, "control")
+        if self.force is not None:
+            check_variant(self.force, self.variants, "force")
         if self.split:
             check_variants(self.split, self.variants)
         if self.on_sample is not None and not callable(self.on_sample):
@@ -126,7 +129,12 @@ class Experiment(Options, frozen=True, kw_only=True):
             outcomes=self.outcomes,
             slow_turn_seconds=self.slow_turn_seconds,
             decision=self.decision,
+            force=self.force,
         )
+
+    @property
+    def may_end(self) -> bool:
+        return self.force is not None
 
     @property
     def thresholds(self) -> Thresholds:

@@ -84,6 +84,7 @@ def load_experiments(files: Files) -> Declared:
             for name, experiment in experiments.items()
         },
         retired=frozenset(name for name, experiment in experiments.items() if experiment.retired),
+        may_end=frozenset(name for name, experiment in experiments.items() if experiment.may_end),
         thresholds={name: experiment.thresholds for name, experiment in experiments.items()},
         outcomes={name: tuple(experiment.outcomes) for name, experiment in experiments.items()},
         rules=tuple(

@@ -108,9 +108,9 @@ class Bridge:
                 accumulate(change.running, subtract(session.folded_for(membership), settled), sign)
             if rules:
                 accumulate(totals, dict.fromkeys(map(sessions_key, rules), 1), sign)
-            if session.open_turns or session.children:
+            if session.open_turns or session.children or membership.final:
                 thresholds = self._plan.thresholds_of(experiment)
-                hung = session.hung_turns(thresholds.hung_turn_seconds)
+                hung = session.hung_turns(thresholds.hung_turn_seconds, membership)
                 settled = {**settled, thresholds.hung_turns: hung}
             group.append({**settled, **outcome_counts(outcomes)} if outcomes else settled)
             bucketing = self._plan.bucketing_of(experiment)
@@ -143,7 +143,7 @@ class Bridge:
 def samples(key: SessionKey, end: TurnEnded, session: Session, plan: Plan) -> Iterator[Sample]:
     """One sample for each arm of a session whose turn just ended. The ledger gives the ids."""
     for experiment, membership in session.arms.items():
-        if membership.variant is not None and membership.counted:
+        if membership.is_sampled and membership.variant is not None:
             yield Sample(
                 id="",
                 experiment=experiment,

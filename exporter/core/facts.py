@@ -49,11 +49,20 @@ class Assigned(Struct, gc=False):
     whole_log: bool = False  # credit the arm with what came before, too
 
 
+class Left(Struct, gc=False):
+    """It is served something else than its arm, so its later turns do not count there."""
+
+    experiment: str
+    at: float
+    after_turns: int | None = None  # None if it left just here, among its log's facts
+
+
 class ChildOf(Struct, gc=False):
     """It works for another session, and counts in that one, unless it already has arms."""
 
     parent: str  # that session's id, under the same source and agent
     assigned: Assigned | None  # that session's arm, in case it is read later or never
+    created: float = 0
 
 
 class TurnStarted(Struct, gc=False):
@@ -145,6 +154,7 @@ Fact = (
     Started
     | InBucket
     | Assigned
+    | Left
     | ChildOf
     | TurnStarted
     | ToolsUsed

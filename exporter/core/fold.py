@@ -9,6 +9,7 @@ from msgspec import structs
 from exporter.core import facts
 from exporter.core.counters import TOOL_ERROR, TOOL_RESULT, cap_tools, duration_key, tool_key
 from exporter.core.counts import accumulate, add
+from exporter.core.departures import Departure, Final
 from exporter.core.facts import MAX_NAME_LENGTH, MAX_OPEN_TURNS, Fact
 from exporter.core.outcomes import MAX_OUTCOMES
 from exporter.core.plan import Plan
@@ -58,9 +59,13 @@ class Folded:
         session = self.session
         if session.parent:
             return
+        departure = session.departures.get(fact.experiment)
         if first := session.arms.get(fact.experiment):
-            if first.variant != fact.variant:
+            # A session that was skipped under `force` may well name the variant that it got.
+            if first.variant != fact.variant and not (departure and first.variant is None):
                 self.refused.append(Dropped.conflicting_assignment)
+                if first.variant is not None:
+                    self._left(facts.Left(fact.experiment, fact.at.timestamp()))
         elif max(len(fact.experiment), len(fact.variant or "")) > MAX_NAME_LENGTH:
             self.refused.append(Dropped.long_name)
         elif len(session.arms) >= MAX_EXPERIMENTS and fact.experiment not in self._plan.declared:
@@ -71,7 +76,45 @@ class Folded:
                 so_far = add(session.settled, cap_tools(self._running, session.settled))
                 membership.base = {key: n for key, n in so_far.items() if key != "openTurns"}
                 membership.settlements = session.settlements
+            if departure and self._turns_begun > departure.turns:
+                membership.final = Final({}, departure.at)
             session.arms = {**session.arms, fact.experiment: membership}
+
+    def _left(self, fact: facts.Left) -> None:
+        session, name, turns = self.session, fact.experiment, fact.after_turns
+        if turns is None and name not in session.arms:
+            return
+        departure = Departure(self._turns_begun if turns is None else turns, fact.at)
+        session.departures = {name: departure} | session.departures
+        if turns is None:
+            self._leave_between_turns([name], fact.at)
+        elif self._turns_begun > turns:  # the first turn that does not count is running
+            *earlier, start = session.turn_starts or (fact.at,)
+            self._leave([name], start, earlier)
+
+    @property
+    def _turns_begun(self) -> int:
+        return structs.replace(self.session, running=self._running).turns_begun
+
+    def _due_departures(self) -> list[str]:
+        """The experiments in which one more turn would not count."""
+        session, begun = self.session, self._turns_begun
+        due = (name for name, departure in session.departures.items() if begun >= departure.turns)
+        return [name for name in due if name in session.arms and not session.arms[name].final]
+
+    def _leave_between_turns(self, names: list[str], at: float) -> None:
+        if names:
+            self._checked(facts.Checked(at))  # as live tailing would have by then
+            self._settle_between_turns()
+            self._leave(names, at, self.session.turn_starts)
+
+    def _leave(self, names: list[str], now: float, turn_starts: Iterable[float]) -> None:
+        session, open_for = self.session, tuple(now - start for start in turn_starts)
+        session.arms = session.arms | {
+            name: session.leaving(session.arms[name], session.departures[name].at, open_for)
+            for name in names
+            if name in session.arms and not session.arms[name].final
+        }
 
     def _child_of(self, fact: facts.ChildOf) -> None:
         session = self.session
@@ -79,11 +122,13 @@ class Folded:
             return
         if fact.assigned:
             self._assigned(fact.assigned)
-        session.parent = fact.parent
+        session.parent, session.created = fact.parent, fact.created
         session.arms = {name: structs.replace(m, counted=False) for name, m in session.arms.items()}
 
     def _turn_started(self, fact: facts.TurnStarted) -> None:
         session = self.session
+        if session.departures:
+            self._leave_between_turns(self._due_departures(), fact.at.timestamp())
         self._settle_between_turns()
         self._add("openTurns", 1)
         session.is_in_turn = True
@@ -112,6 +157,9 @@ class Folded:
 
     def _turn_ended(self, fact: facts.TurnEnded) -> None:
         session, is_completed = self.session, fact.status == "completed"
+        if session.departures and not fact.started:
+            self._leave(self._due_departures(), fact.at.timestamp(), session.turn_starts)
+        session.resumptions += fact.is_resumed
         if not is_completed:
             self._add("turnFailures", 1)
             self._add("turnCancellations", fact.status == "cancelled")
@@ -207,6 +255,7 @@ _HANDLERS: dict[type[Fact], Callable[[Folded, Any], None]] = {
     facts.Started: Folded._started,
     facts.InBucket: Folded._in_bucket,
     facts.Assigned: Folded._assigned,
+    facts.Left: Folded._left,
     facts.ChildOf: Folded._child_of,
     facts.TurnStarted: Folded._turn_started,
     facts.ToolsUsed: Folded._tools_used,

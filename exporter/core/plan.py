@@ -19,6 +19,7 @@ _DEFAULT_THRESHOLDS = Thresholds()
 class Plan(Struct, frozen=True, dict=True):
     declared: Mapping[str, Mapping[str, str | None]] = {}  # experiment, variant, label
     retired: frozenset[str] = frozenset()
+    may_end: frozenset[str] = frozenset()  # those that a session may be told to leave
     rules: tuple[Rule, ...] = ()
     thresholds: Mapping[str, Thresholds] = {}
     outcomes: Mapping[str, tuple[str, ...]] = {}  # the names that each experiment declares

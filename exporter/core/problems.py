@@ -18,7 +18,9 @@ class Dropped(Enum):
     unknown_usage = "counted no tokens for a turn, as its usage has other keys"
     bad_field = "ignored a missing or invalid field"
     bad_assignment = "ignored an assignment that names no experiment and variant"
-    conflicting_assignment = "ignored an assignment that disagrees with the session's first"
+    conflicting_assignment = (
+        "an assignment disagrees with the session's first, so its later turns count in no arm"
+    )
     long_name = "ignored an assignment with a name over 200 characters"
     too_many_arms = "left a session out of a new arm; raise max_arms or retire an experiment"
     too_many_experiments = "ignored an assignment, as the session is in 100 experiments"

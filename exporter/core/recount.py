@@ -7,11 +7,21 @@ from msgspec import structs
 from exporter.core.counts import Counts, add
 from exporter.core.plan import Plan
 from exporter.core.rules import rule_keys
-from exporter.core.session import Session
+from exporter.core.session import Membership, Session
 
 
 def missed_rules(session: Session, plan: Plan) -> frozenset[int]:
     return plan.rule_ids - session.complete_rules
+
+
+def start_of_recount(session: Session, history: int) -> Session:
+    """An unread session that will leave each experiment at the same turn as this one."""
+    arms = {
+        name: Membership(member.variant, member.at)
+        for name, member in session.arms.items()
+        if member.final and member.base is None  # the log need not name this arm
+    }
+    return Session(history=history, arms=arms, departures=session.departures)
 
 
 def merge_recount(session: Session, recount: Session, ids: Collection[int], plan: Plan) -> Session:
@@ -22,14 +32,21 @@ def merge_recount(session: Session, recount: Session, ids: Collection[int], plan
         found = {key: max(stored.get(key, 0), (recounted or {}).get(key, 0)) for key in keys}
         return {**plan.kept(stored), **{key: value for key, value in found.items() if value}}
 
+    def merged_arm(member: Membership, recounted: Membership) -> Membership:
+        base, final = member.base, member.final
+        if final and recounted.final and recounted.variant == member.variant:
+            final = structs.replace(final, counts=merged(final.counts, recounted.final.counts))
+        base = None if base is None else merged(base, recounted.base)
+        return structs.replace(member, base=base, final=final)
+
     whole = add(recount.settled, recount.running)
     settled = merged(session.settled, recount.settled if session.is_in_turn else whole)
     everything = merged(add(session.settled, session.running), whole)
     running = {key: everything.get(key, 0) - settled.get(key, 0) for key in keys}
     arms = {
-        name: structs.replace(member, base=merged(member.base, recount.arms[name].base))
+        name: merged_arm(member, recount.arms[name])
         for name, member in session.arms.items()
-        if member.base is not None and name in recount.arms
+        if name in recount.arms
     }
     # If the log is no longer what was counted, the rules that are away cannot be compared on it.
     is_whole = all(whole.get(key, 0) == everything.get(key, 0) for key in ("turns", "toolCalls"))

@@ -1,8 +1,11 @@
 """A session's row: the record that every total and sum is worked out from."""
 
+from collections.abc import Iterable
+
 from msgspec import Raw, Struct, structs
 
 from exporter.core.counts import Counts, add, subtract
+from exporter.core.departures import Departure, Final
 from exporter.core.users import Named
 
 NO_CURSOR = Raw(b"null")
@@ -16,6 +19,11 @@ class Membership(Struct, array_like=True, gc=False):
     base: Counts | None = None  # the session's counts when it joined; None credits the whole log
     settlements: int = 0  # how often the session had settled by then
     counted: bool = True  # False in a child, and when there was no room for the arm
+    final: Final | None = None  # once it has left
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.counted and self.variant is not None and not self.final
 
 
 FROM_THE_START = Membership(None, 0)
@@ -39,16 +47,19 @@ class Session(Struct, omit_defaults=True, gc=False):
     settled: Counts = {}
     running: Counts = {}
     settlements: int = 0
+    resumptions: int = 0  # how often a turn that had ended has ended again
     is_in_turn: bool = False
     turn_starts: tuple[float, ...] = ()  # of its open turns, where they are known
     checked: float = 0  # those were still open at this time
     lost_turns: int | None = None  # while its log is gone: the open turns that had not hung
     arms: dict[str, Membership] = {}
+    departures: dict[str, Departure] = {}  # by experiment. One may be known before its turn is read
     logged_outcomes: dict[str, int | None] = {}
     sent_outcomes: dict[str, int | None] = {}
     rules: dict[int, bool] = {}  # the id of each rule it has counts for, and if they are complete
     unknown: tuple[str, ...] = ()  # counts that were not kept when its first turns were read
     parent: str | None = None  # the id of the session that its work counts in
+    created: float = 0  # known only of a child
     children: dict[str, "Session"] = {}  # what each has done, by its id
 
     @property
@@ -68,6 +79,11 @@ class Session(Struct, omit_defaults=True, gc=False):
         return self.settled.get("openTurns", 0) + self.running.get("openTurns", 0)
 
     @property
+    def turns_begun(self) -> int:
+        """It never falls. A turn that was sent back to work has begun twice."""
+        return self.settled.get("turns", 0) + self.open_turns + self.resumptions
+
+    @property
     def outcomes(self) -> Counts:
         """In billionths. One that was sent wins over the log's, so a replay gives the same."""
         both = self.logged_outcomes | self.sent_outcomes
@@ -82,10 +98,13 @@ class Session(Struct, omit_defaults=True, gc=False):
         starts = self.turn_starts if self.lost_turns is None else ()
         return any(self.checked < start + seconds <= now for start in starts)
 
-    def hung_turns(self, seconds: float) -> int:
-        """The turns that had been open for so long when the session was last checked."""
-        own = self.open_turns - sum(start + seconds > self.checked for start in self.turn_starts)
-        return own + sum(child.hung_turns(seconds) for child in self.children.values())
+    def hung_turns(self, seconds: float, membership: Membership = FROM_THE_START) -> int:
+        """The turns that had been open for so long when the session was last checked, or left."""
+        if membership.final:
+            own = membership.final.hung_turns(seconds)
+        else:
+            own = self.open_turns - sum(at + seconds > self.checked for at in self.turn_starts)
+        return own + sum(child.hung_turns(seconds) for child in self._children_in(membership))
 
     def with_child(self, child_id: str, child: "Session") -> "Session":
         work = Session(
@@ -95,25 +114,44 @@ class Session(Struct, omit_defaults=True, gc=False):
             turn_starts=child.turn_starts,
             checked=child.checked,
             lost_turns=child.lost_turns,
+            created=child.created,
         )
         return structs.replace(self, children={**self.children, child_id: work})
 
     def folded_for(self, membership: Membership) -> Counts:
         """What the session has done in an experiment, a running turn included."""
-        counts = subtract(add(self.settled, self.running), membership.base or {})
-        counts = self._with_open_turns(counts)
-        for child in self.children.values():
+        if membership.final:
+            counts = membership.final.counts
+        else:
+            counts = subtract(add(self.settled, self.running), membership.base or {})
+            counts = self._with_open_turns(counts)
+        for child in self._children_in(membership):
             counts = add(counts, child.folded_for(FROM_THE_START))
         return counts
 
     def settled_for(self, membership: Membership) -> Counts:
         """The same without a running turn. Only the number of open turns is as of now."""
-        has_settled = self.settlements > membership.settlements
-        counts = subtract(self.settled, membership.base or {}) if has_settled else {}
-        counts = self._with_open_turns(counts)
-        for child in self.children.values():
+        if membership.final:
+            counts = membership.final.counts
+        else:
+            counts = self._with_open_turns(self._own_settled(membership))
+        for child in self._children_in(membership):
             counts = add(counts, child.settled_for(FROM_THE_START))
         return counts
+
+    def leaving(self, membership: Membership, at: float, open_for: tuple[float, ...]) -> Membership:
+        """The membership, ended with what is settled now."""
+        counts = {key: n for key, n in self._own_settled(membership).items() if key != "openTurns"}
+        return structs.replace(membership, final=Final(counts, at, open_for))
+
+    def _own_settled(self, membership: Membership) -> Counts:
+        has_settled = self.settlements > membership.settlements
+        return subtract(self.settled, membership.base or {}) if has_settled else {}
+
+    def _children_in(self, membership: Membership) -> Iterable["Session"]:
+        """A child keeps the variant that it was started with, so an earlier one counts whole."""
+        children, final = self.children.values(), membership.final
+        return [child for child in children if child.created <= final.at] if final else children
 
     def _with_open_turns(self, counts: Counts) -> Counts:
         open_turns = self.open_turns if self.lost_turns is None else 0

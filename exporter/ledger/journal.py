@@ -15,7 +15,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from exporter.core.facts import Assigned, Fact, InBucket, Scored, SessionKey, Started
+from exporter.core.facts import Assigned, Fact, InBucket, Left, Scored, SessionKey, Started
 from exporter.core.session import Session
 from exporter.core.users import Named
 from exporter.ledger.database import (
@@ -95,10 +95,27 @@ class SentOutcome(Struct, frozen=True):
         return [] if is_folded else [Scored(self.name, self.value, is_sent=True)]
 
 
-Entry = Enrollment | SentOutcome
+class Leaving(Struct, frozen=True):
+    """The session was served a forced variant."""
+
+    experiment: str
+    after_turns: int
+    at: float
+
+    @property
+    def slot(self) -> str:
+        return f"leaving {self.experiment}"
+
+    def news_for(self, session: Session) -> list[Fact]:
+        is_folded = self.experiment in session.departures
+        return [] if is_folded else [Left(self.experiment, self.at, self.after_turns)]
+
+
+Entry = Enrollment | Leaving | SentOutcome
 # By the first word of the slot.
 _DECODERS: dict[str, json.Decoder[Any]] = {
     "enrollment": json.Decoder(Enrollment),
+    "leaving": json.Decoder(Leaving),
     "outcome": json.Decoder(SentOutcome),
 }
 

@@ -63,6 +63,7 @@ def _points(summary: Summary, ledger: str, today: int) -> Iterator[tuple[str, Po
         "alpha": design.alpha,
         "tuning_sessions": design.tuning_sessions,
         "control": design.control,
+        "force": design.force,
         "since": design.since,
         "until": design.until,
         "better": design.better and json.encode(design.better).decode(),

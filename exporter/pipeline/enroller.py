@@ -1,7 +1,7 @@
 """Enrolls sessions for the HTTP routes. It runs on their threads, and the fold catches up."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
@@ -9,13 +9,14 @@ from msgspec import structs
 
 from exporter.config.enrollment import Arms, EnrollmentRequest, choose_arms
 from exporter.config.folder import Declared
-from exporter.core.facts import MAX_NAME_LENGTH, Fact, SessionKey
+from exporter.config.forcing import forced_variants, served
+from exporter.core.facts import MAX_NAME_LENGTH, Checked, Fact, SessionKey
 from exporter.core.fold import fold
 from exporter.core.problems import Failed, Problems
 from exporter.core.rules import Rules
 from exporter.core.session import Session
 from exporter.ledger.database import Unavailable
-from exporter.ledger.journal import Enrollment, Journal
+from exporter.ledger.journal import Enrollment, Entry, Journal, Leaving
 from exporter.ledger.view import LedgerView
 from exporter.problem_log import Clock, ProblemLog
 from exporter.sources.files import explain
@@ -48,30 +49,39 @@ class Enroller:
         self._counting = threading.Condition()
 
     def enroll(self, request: EnrollmentRequest, principal: str) -> Arms:
+        """What the session is served now. It leaves each experiment that has ended."""
         if request.is_eval:
             return {}
         key = self._key(request)
         session = self._current(key)
-        if not session.can_enroll:
-            return _arms_of(session)
         request = structs.replace(request, source=key.source)
         experiments = self._declared().experiments
-        unassigned = {name: e for name, e in experiments.items() if name not in session.arms}
-        chosen = choose_arms(unassigned, request, partial(self._problems.report, Failed.split))
+        on_failure = partial(self._problems.report, Failed.split)
+        arms = _arms_of(session)
+        forced = forced_variants(experiments, request, arms, session.departures, on_failure)
+        if not session.can_enroll and forced.keys() <= session.departures.keys():
+            return served(arms, session.departures, forced)
+        unassigned = {name: e for name, e in experiments.items() if name not in arms}
+        chosen = choose_arms(unassigned, request, on_failure) if session.can_enroll else {}
         # Users' splits ran outside the lock, so look again: the log or another call may have won.
         with self._locked():
-            session = self._caught_up(key, session)
-            if not session.can_enroll:
-                return _arms_of(session)
-            chosen = {name: variant for name, variant in chosen.items() if name not in session.arms}
-            channel = request.channel_id and request.channel_id[:MAX_NAME_LENGTH]
-            self._journal.add([(key, Enrollment(principal, channel, self._clock(), chosen))])
+            session, now = self._caught_up(key, session), self._clock()
+            arms, entries = _arms_of(session), self._leavings(session, forced, now)
+            if session.can_enroll:
+                chosen = {name: variant for name, variant in chosen.items() if name not in arms}
+                channel = request.channel_id and request.channel_id[:MAX_NAME_LENGTH]
+                entries.append(Enrollment(principal, channel, now, chosen))
+                arms |= chosen
+            self._journal.add((key, entry) for entry in entries)
         self._wake_the_fold()
-        return _arms_of(session) | chosen
+        return served(arms, session.departures, forced)
 
     def arms(self, request: EnrollmentRequest) -> Arms:
         """The arms that the session has, without enrolling it."""
-        return {} if request.is_eval else _arms_of(self._current(self._key(request)))
+        if request.is_eval:
+            return {}
+        session = self._current(self._key(request))
+        return served(_arms_of(session), session.departures, {})
 
     def note_counted(self, sequence: int) -> None:
         if sequence != self._counted:
@@ -92,21 +102,29 @@ class Enroller:
         folder = self._sources[name].folder_name(request.session_id)
         return SessionKey(name, request.agent or "", folder)
 
+    def _leavings(self, session: Session, forced: Iterable[str], now: float) -> list[Entry]:
+        """A running turn may go on with the forced variant, so it counts only if hung."""
+        session = fold(session, [Checked(now)], self._declared().plan).session
+        turns = session.turns_begun - session.is_in_turn
+        return [Leaving(name, turns, now) for name in forced if name not in session.departures]
+
     def _current(self, key: SessionKey) -> Session:
-        return self._caught_up(key, self._view.session(key) or Session())
+        is_counted = self._counted >= self._journal.last  # then the row has all its entries
+        session = self._view.session(key) or Session()
+        if is_counted and not session.can_enroll:
+            return self._read_on(key, session, [])
+        return self._caught_up(key, session)
 
     def _caught_up(self, key: SessionKey, session: Session) -> Session:
         """The session as the fold will have it, once that has read the log to its end."""
-        enrollment = self._enrollment(key, session)
-        read = self._read_on(key, session, enrollment)
-        # The fold puts an enrollment that was made meanwhile before what we have just read.
-        if not enrollment and (enrollment := self._enrollment(key, session)):
-            return self._read_on(key, session, enrollment)
+        journaled = self._journaled(key, session)
+        read = self._read_on(key, session, journaled)
+        # The fold puts an entry that was made meanwhile before what we have just read.
+        if (latest := self._journaled(key, session)) != journaled:
+            return self._read_on(key, session, latest)
         return read
 
-    def _enrollment(self, key: SessionKey, session: Session) -> list[Fact]:
-        if not session.can_enroll:
-            return []
+    def _journaled(self, key: SessionKey, session: Session) -> list[Fact]:
         with self._locked():
             return self._journal.facts_for(key, session)
 

@@ -67,7 +67,7 @@ class Batch(Struct):
     @property
     def sample_count(self) -> int:
         members = (member for *_, session in self.turns for member in session.arms.values())
-        return sum(member.counted and member.variant is not None for member in members)
+        return sum(member.is_sampled for member in members)
 
     def samples(self, plan: Plan) -> Iterator[Sample]:
         """Made one at a time, as a turn has one for each of its experiments."""

@@ -4,7 +4,7 @@ from exporter.core.facts import SessionKey
 from exporter.core.fold import fold
 from exporter.core.plan import Plan
 from exporter.core.problems import Failed, Problems
-from exporter.core.recount import merge_recount, missed_rules
+from exporter.core.recount import merge_recount, missed_rules, start_of_recount
 from exporter.core.session import Session
 from exporter.sources.source import END, Source
 
@@ -29,7 +29,7 @@ class Recounts:
         if not (missed := missed_rules(session, plan)):
             return session
         if begun_for != missed:
-            recount = Session(history=END)
+            recount = start_of_recount(session, END)
         rules, found = plan.rules_among(missed), Problems()
         reading = source.read(key, recount.cursor, rules, session.position, budget, found)
         if failure := found.get(Failed.derive):  # the log's own faults were reported the first time

@@ -153,10 +153,11 @@ class Tailer:
                 continue
             since = self._books.metadata.roots[source.root]
             session = with_history(source, key, self._books.session(key), since)
-            if not session.can_enroll:
+            may_leave = not self._books.snapshot.plan.may_end.isdisjoint(session.arms)
+            if not (session.can_enroll or may_leave or self.has_new_enrollments):
                 yield key, session, []
                 continue
-            # Held while the log is read, so an enrollment comes wholly before or after the reading.
+            # Held while the log is read, so an entry comes wholly before or after the reading.
             with self._journal.lock:
                 yield from self._jobs([(key, session)])
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
+from exporter.analysis.evidence import Design
 from exporter.analysis.summary import Summary, summaries
 from exporter.config.experiment import Experiment, Plugin, Variant
 from exporter.config.split_guard import is_set_aside
@@ -53,6 +54,12 @@ class FleetResult(Struct, rename="camel"):
     silent: list[SilentReplica] = []  # those of them that no longer report
 
 
+class Ending(Struct):
+    by: Literal["force", "auto_stop"]
+    variant: str  # the one that is served
+    text: str
+
+
 class ExperimentResult(Struct, rename="camel"):
     name: str
     agent: str | None
@@ -61,6 +68,7 @@ class ExperimentResult(Struct, rename="camel"):
     analysis: Analysis
     fleet: FleetResult | None = None
     notes: list[str] = []  # the rules and splits that are set aside
+    ended: Ending | None = None
 
     @property
     def all_notes(self) -> list[str]:
@@ -142,9 +150,20 @@ def experiment_result(
     ]
     if declared and is_set_aside(declared.split):
         notes.append("New sessions are skipped, as the split hung and is set aside.")
+    agent, ended = summary.agent or None, _ending(summary.design, names)
     return ExperimentResult(
-        summary.name, summary.agent or None, summary.skipped, variants, analysis, notes=notes
+        summary.name, agent, summary.skipped, variants, analysis, notes=notes, ended=ended
     )
+
+
+def _ending(design: Design, names: Mapping[str, str]) -> Ending | None:
+    if (variant := design.force) is None:
+        return None
+    text = (
+        f"This experiment has ended: `force` serves {names.get(variant, variant)} to every session "
+        "that asks. Their later turns do not count."
+    )
+    return Ending("force", variant, text)
 
 
 def revealed(

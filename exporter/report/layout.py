@@ -32,6 +32,8 @@ def blocks(experiments: Sequence[ExperimentResult]) -> Iterator[Block]:
     for experiment in experiments:
         analysis = experiment.analysis
         yield Heading(" / ".join(filter(None, (experiment.agent, experiment.name))))
+        if experiment.ended:
+            yield Sentence(experiment.ended.text)
         yield from map(Sentence, [d.text for d in analysis.decisions] or [analysis.conclusion])
         yield from map(Sentence, analysis.notes)
         yield from map(Sentence, experiment.all_notes)

@@ -79,4 +79,6 @@ class OfrepRoute:
                 **{f"tags.{tag}": value for tag, value in variant.tags.items()},
             }
         given = {field: value for field, value in metadata.items() if value}
-        return {"key": name, "reason": "SPLIT", "value": key, "variant": key, "metadata": given}
+        is_forced = name in experiments and experiments[name].force is not None
+        reason = "STATIC" if is_forced else "SPLIT"
+        return {"key": name, "reason": reason, "value": key, "variant": key, "metadata": given}

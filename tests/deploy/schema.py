@@ -40,6 +40,7 @@ def definitions():
         | {"minProperties": 2},
         "name": _TEXT | _NAME,
         "control": _TEXT,
+        "force": _TEXT,
         "derive": _map("Derive", _NAME),
         "outcomes": _map("OutcomeOptions", _NAME),
         "split": _ref("Split"),

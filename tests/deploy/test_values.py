@@ -51,6 +51,7 @@ def test_the_schema_follows_the_config_types():
         (experiment(variants="{a: {}, on: {}}"), "put it in quotes"),
         (experiment(variants="{a: {}, 1.10: {}}"), "experimentFiles"),
         (experiment(variants="{b: {}, c: {}}"), '"a" is not one of its variants: b, c'),
+        (experiment("force: c"), '"c" is not one'),
         (experiment("split: {by: hash}"), "session_hash"),
         (experiment("split: {by: random, holdout: 10}"), "holdout"),
         (experiment("split: {by: random, salt: x}"), "salt"),

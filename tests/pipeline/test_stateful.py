@@ -9,13 +9,14 @@ from tests.pipeline.model.copies import Copies
 from tests.pipeline.model.custom_rules import CustomRules
 from tests.pipeline.model.enrollments import Enrollments
 from tests.pipeline.model.files import Files
+from tests.pipeline.model.forcing import Forcing
 from tests.pipeline.model.late_roots import LateRoots
 from tests.pipeline.model.outcomes import Outcomes
 from tests.pipeline.model.sums import Sums
 from tests.pipeline.model.turns import Turns
 
 
-class Sidecar(Turns, Files, Copies, LateRoots, Enrollments, CustomRules, Outcomes, Sums):
+class Sidecar(Turns, Files, Copies, LateRoots, Enrollments, Forcing, CustomRules, Outcomes, Sums):
     pass
 
 

@@ -90,11 +90,11 @@ def test_the_log_is_read_to_its_end_before_deciding(rig, enroll):
     assert (scrape("sessions_total"), scrape.dropped()) == (2, {})
 
 
-def test_a_later_assignment_that_disagrees_is_counted_and_changes_nothing(rig, enroll):
+def test_a_later_assignment_that_disagrees_makes_the_session_leave(rig, enroll):
     enroll()
     rig.log().start({"exp": "a"}).turn()
     scrape = rig.settle()
-    assert (scrape("turns_total", variant="b"), enroll()["abs"]) == (1, {"exp": "b"})
+    assert (scrape("turns_total", variant="b"), enroll()["abs"]) == (0, {"exp": None})
     assert scrape.dropped() == {"conflicting_assignment": 1}
 
 
@@ -113,7 +113,7 @@ def test_a_call_that_another_overtakes_gives_the_arm_that_is_counted(
         return read(*arguments)
 
     monkeypatch.setattr(AgentSdk, "read", overtaken)
-    assert enroll()["abs"] == {"exp": "b"}
+    assert enroll()["abs"] == {"exp": None if arms else "b"}  # a conflict makes it leave
     assert rig.settle()("sessions_total", variant="b") == 1
 
 
@@ -184,7 +184,7 @@ def test_an_enrollment_whose_log_never_appears_is_reported_once(rig, enroll, cap
 def test_a_rebuilt_ledger_and_report_have_the_enrollments_but_no_deleted_session(rig, enroll):
     for name in ("ses_1", "ses_deleted", "ses_no_log"):
         enroll(name)
-    rig.log().start({"exp": "a"}).turn()
+    rig.log().start({}).turn()
     deleted = rig.log("ses_deleted").start({}).turn()
     rig.settle(seconds=700)
     shutil.rmtree(deleted.path.parent)

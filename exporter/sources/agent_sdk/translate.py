@@ -13,6 +13,7 @@ from exporter.core.facts import (
     Assigned,
     Fact,
     InBucket,
+    Left,
     Scored,
     Started,
     TurnEnded,
@@ -123,9 +124,13 @@ class Translator:
             event, text, self._line = events[number], texts[number], lines[number]
             if memory.inherited is not None and self._is_inherited(memory.inherited, event, text):
                 continue
+            handler = handlers.get(event.type)
             if rules and rules.want(event.type):
+                if handler is Translator._turn_started:  # what a rule gives for it is in the turn
+                    self._turn_started(event, text)
+                    handler = None
                 self._derive(rules, event, text)
-            if handler := handlers.get(event.type):
+            if handler:
                 handler(self, event, text)
 
     def _is_inherited(self, arms: dict[str, str | None], event: Envelope, text: Json) -> bool:
@@ -138,6 +143,8 @@ class Translator:
                 self._session_started(event, text)
             elif is_assignment and len(arms) < MAX_EXPERIMENTS and (arm := self._arm_in(text)):
                 arms.setdefault(*arm)
+            elif event.type == "ab.left" and (name := self._experiment_in(text)) in arms:
+                arms[name] = None
             return True
         if is_assignment and arms and (arm := self._arm_in(text)):
             arms.pop(arm[0], None)  # its own assignment stands
@@ -157,6 +164,15 @@ class Translator:
     def _assigned(self, event: Envelope, text: Json) -> None:
         if arm := self._arm_in(text):
             self.facts().append(Assigned(*arm, self._time_of(event)))
+
+    def _left(self, event: Envelope, text: Json) -> None:
+        if name := self._experiment_in(text):
+            self.facts().append(Left(name, self._time_of(event).timestamp()))
+        else:
+            self._report(Dropped.bad_field, "ab.left: experiment")
+
+    def _experiment_in(self, text: Json) -> str:
+        return _name_at(self._data_of(text), "experiment") or ""
 
     def _arm_in(self, text: Json) -> tuple[str, str | None] | None:
         data = self._data_of(text)
@@ -257,6 +273,7 @@ class Translator:
 
 _HANDLERS = {
     "session.started": Translator._session_started,
+    "ab.left": Translator._left,
     "outcome.recorded": Translator._outcome,
     "action.result": Translator._tool_result,
     "turn.started": Translator._turn_started,

@@ -113,7 +113,7 @@ class Reader:
         if not (found := oldest_ancestor(self._folder, self._meta)):
             return []
         name, meta = found
-        return [ChildOf(name, self._assigned_by(meta))]
+        return [ChildOf(name, self._assigned_by(meta), self._created.timestamp())]
 
     def _owner(self) -> list[Fact]:
         owner = None if self._cursor.position else user_name(self._meta.user_id)

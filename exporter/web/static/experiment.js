@@ -21,6 +21,7 @@ export function experimentCard(experiment, state) {
       headlines(arms),
       h("p.sentence", analysis.conclusion),
       withheld(analysis.comparisons),
+      experiment.ended && h("p.note", mark("warning"), h("span", experiment.ended.text)),
       [...experiment.notes, ...(fleet?.notes ?? [])].map((text) => h("p.note", mark("warning"), h("span", text))),
       fleet?.silent.length > 0 && silent(fleet.silent),
     ),

@@ -28,7 +28,7 @@
   {{- $split := $experiment.split | default dict }}
   {{- range until 20 }}{{ $split = $split.then | default $split }}{{ end }}
   {{- $weights := $split.weights | default dict }}
-  {{- range list $experiment.control $split.variant | compact | concat (keys $weights) }}
+  {{- range list $experiment.control $experiment.force $split.variant | compact | concat (keys $weights) }}
     {{- if not (hasKey $variants .) }}
       {{- fail (printf "experiments.%s: %q is not one of its variants: %s" $name . (keys $variants | sortAlpha | join ", ")) }}
     {{- end }}

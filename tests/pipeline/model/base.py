@@ -31,6 +31,8 @@ class Session:
         self.seen = []
         self.variant = None
         self.joined = None
+        self.is_skipped = False
+        self.counted_turns = None  # once it has been told to leave
         self.is_intact = True  # the file exists, and has never lost a line
 
     @property
@@ -59,7 +61,22 @@ class Session:
                     self.variant, self.joined = event["data"]["variant"], time_of(event)
 
     def events(self, *kinds):
-        return [event for event in self.seen if event["type"] in kinds]
+        """Those that count in its arm."""
+        return [event for event in self.seen[: self.cut] if event["type"] in kinds]
+
+    def beginnings(self):
+        """Where in `seen` each turn begins. One with no start begins at its end."""
+        places = {}
+        for place, event in enumerate(self.seen):
+            if event["type"].startswith("turn."):
+                places.setdefault(event.get("turnId", place), place)
+        return list(places.values())
+
+    @property
+    def cut(self):
+        """Where in `seen` the first turn that does not count begins, if it has."""
+        later = () if self.counted_turns is None else self.beginnings()[self.counted_turns :]
+        return later[0] if later else None
 
 
 def time_of(event):
@@ -89,6 +106,10 @@ class Model(RuleBasedStateMachine):
 
     def session(self, which):
         return self.sessions[which % len(self.sessions)]
+
+    @property
+    def forced(self):
+        return json.loads(self.options.get("force", "null"))
 
     def members(self, variant):
         return [session for session in self.sessions if session.variant == variant]

@@ -34,7 +34,7 @@ class CustomRules(Model):
             return
         for variant in "ab":
             members, total = self.members(variant), scrape("custom_total", variant=variant)
-            least = sum(tokens(session.seen) for session in members if session.is_intact)
-            most = sum(tokens(s.seen if s.is_intact else s.written) for s in members)
+            least = sum(tokens(session.events(*ENDS)) for session in members if session.is_intact)
+            most = sum(tokens(s.events(*ENDS) if s.is_intact else s.written) for s in members)
             assert max(least * weight, self._shown[weight, variant]) <= total <= most * weight
             self._shown[weight, variant] = total

@@ -3,8 +3,9 @@
 from hypothesis import strategies as st
 from hypothesis.stateful import rule
 
+from exporter.core.facts import SessionKey
 from tests.pipeline.model.base import MAX_SESSIONS, TOKEN, Model, Session, sessions
-from tests.pipeline.model.turns import ENDS
+from tests.pipeline.model.turns import ENDS, open_turns
 
 
 class Enrollments(Model):
@@ -13,14 +14,29 @@ class Enrollments(Model):
         """The first answer stands, and a session that has ended a turn is too late."""
         session = self.session(which)
         session.observe()
-        if not (session.variant or session.events(*ENDS)):
+        is_new = not (session.variant or session.is_skipped or session.events(*ENDS))
+        if self.forced and session.counted_turns is None:
+            self._leave(session)
+        if is_new and self.forced:
+            session.is_skipped = True
+        elif is_new:
             session.variant, session.joined = "b", self.rig.now
         request = {"sessionId": session.log.id}
         answer = self.rig.client(TOKEN).simulate_post("/v1/enrollments", json=request)
-        assert answer.json["abs"] == ({"exp": session.variant} if session.variant else {})
+        served = self.forced or (session.variant if session.counted_turns is None else None)
+        is_named = served or session.variant or session.is_skipped
+        assert answer.json["abs"] == ({"exp": served} if is_named else {})
         if crash:
             self.rig.start()
         self.check()
+
+    def _leave(self, session):
+        """The last turn does not count if it is running: open, and not yet seen to hang."""
+        self.check()
+        key = SessionKey("sdk", "", session.log.id)
+        is_running = self.rig.loop._books.session(key).is_in_turn
+        assert not is_running or open_turns(session)
+        session.counted_turns = len(session.beginnings()) - is_running
 
     @rule(crash=st.booleans())
     def enroll_with_no_log(self, crash):

@@ -22,7 +22,7 @@ class Outcomes(Model):
         session = self.session(which)
         body = {"outcomes": [{"sessionId": session.log.id, "name": "score", "value": value}]}
         answer = self.rig.client(TOKEN).simulate_post("/v1/outcomes", json=body).json
-        if session.variant or session.seen or session.log.path.exists():
+        if session.variant or session.is_skipped or session.seen or session.log.path.exists():
             assert answer == {"recorded": 1, "unknown": []}
         if answer["recorded"]:
             self.sent[session] = value
@@ -31,7 +31,8 @@ class Outcomes(Model):
 
     def check_outcomes(self, scrape):
         def value_of(session):
-            logged = [None, *(e["data"]["value"] for e in session.events("outcome.recorded"))]
+            late_too = (event for event in session.seen if event["type"] == "outcome.recorded")
+            logged = [None, *(event["data"]["value"] for event in late_too)]
             return self.sent.get(session, logged[-1])
 
         for result in self.result["variants"]:

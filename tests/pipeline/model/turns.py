@@ -73,12 +73,15 @@ class Turns(Model):
             calls = {session: len(session.events("action.result")) for session in members}
             at_rest = sum(n for session, n in calls.items() if not open_turns(session))
             counter = scrape("tool_calls_total", variant=shown["key"])
-            assert at_rest <= counter <= shown["metrics"]["toolCalls"] == sum(calls.values())
+            # A session that leaves takes with it the calls of turns that were still running.
+            kept = sum(n for s, n in calls.items() if s.cut is None or not open_turns(s))
+            assert at_rest <= counter <= shown["metrics"]["toolCalls"]
+            assert kept <= shown["metrics"]["toolCalls"] <= sum(calls.values())
 
     def check_open_and_hung_turns(self, scrape):
         limit = self.options.get("hung_turn_seconds", Thresholds().hung_turn_seconds)
         for variant in "ab":
-            present = [session for session in self.members(variant) if session.log.path.exists()]
+            present = [s for s in self.members(variant) if s.log.path.exists() and s.cut is None]
             assert scrape("open_turns", variant=variant) == sum(map(len, map(open_turns, present)))
             hung = {
                 session: sum(at + limit <= self.rig.now for at in open_turns(session).values())

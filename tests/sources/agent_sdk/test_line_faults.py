@@ -216,8 +216,8 @@ def test_a_line_over_the_limit_is_dropped_once_and_never_held(rig):
     assert peak < len(piece) / 2
 
 
-def test_of_two_assignments_the_first_stands(rig):
-    log = rig.log().start({"exp": "a"})
+def test_of_two_assignments_the_first_has_the_turns_before_the_second(rig):
+    log = rig.log().start({"exp": "a"}).turn()
     log.append(log.line("ab.assigned", {"experiment": "exp", "variant": "b"})).turn()
     scrape = rig.start()
     assert (scrape("turns_total", variant="a"), scrape("sessions_total")) == (1, 1)
