@@ -7,7 +7,7 @@ table of metrics can alter what it does.
 import sqlite3
 from typing import Any
 
-from msgspec import Raw, json
+from msgspec import DecodeError, Raw, json
 
 from exporter.ledger.database import pack, unpack
 
@@ -44,9 +44,18 @@ def migrate(db: sqlite3.Connection) -> None:
     db.execute("ALTER TABLE sessions ADD COLUMN rules TEXT NOT NULL DEFAULT ''")
     db.execute("ALTER TABLE sessions ADD COLUMN open_for REAL")
     db.execute("CREATE INDEX sessions_open ON sessions (open_for) WHERE open_for IS NOT NULL")
-    last, query = 0, "SELECT rowid, state FROM sessions WHERE rowid > ? ORDER BY rowid LIMIT ?"
+    query = "SELECT rowid, gone, state FROM sessions WHERE rowid > ? ORDER BY rowid LIMIT ?"
+    last = 0
     while rows := db.execute(query, (last, _PAGE)).fetchall():
-        migrated = [(*_session(unpack(state, _FIELDS), rule_ids), rowid) for rowid, state in rows]
+        migrated = []
+        for rowid, gone, state in rows:
+            try:
+                migrated.append((*_session(unpack(state, _FIELDS), rule_ids), rowid))
+            except DecodeError:
+                if gone is None:  # there is no telling how much of its log was counted
+                    raise
+                # As when a deleted session's row expires, its arms keep what it added.
+                db.execute("DELETE FROM sessions WHERE rowid = ?", (rowid,))
         db.executemany("UPDATE sessions SET state = ?, rules = ? WHERE rowid = ?", migrated)
         last = rows[-1][0]
 

@@ -152,3 +152,9 @@ def test_what_format_1_held_back_after_a_last_turn_reaches_the_arm_with_the_row(
     shutil.rmtree(rig.log("ses_kept").path.parent)
     scrape = rig.start()
     assert scrape("tool_calls_total") == scrape("analysis_moment", term="toolCalls") == 4 + 1
+
+
+def test_a_deleted_sessions_damaged_row_does_not_cost_the_ledger(rig, ledger):
+    with closing(sqlite3.connect(ledger)) as db, db:
+        db.execute("UPDATE sessions SET state = substr(state, 2) WHERE id = 'ses_deleted'")
+    assert rig.start()("turns_total", ledger=LEDGER) == 4
