@@ -216,7 +216,8 @@ class Folded:
     def _vanished(self, fact: facts.Vanished) -> None:
         session = self.session
         limit = min(self._plan.hung_seconds(session.arms), default=None)
-        lost = 0 if limit is None else session.open_turns - session.hung_turns(limit)
+        alone = structs.replace(session, children={})  # each child has a log of its own
+        lost = 0 if limit is None else alone.open_turns - alone.hung_turns(limit)
         self.refused += [Dropped.lost_turn] * lost
         session.lost_turns, session.is_in_turn = lost, False
 

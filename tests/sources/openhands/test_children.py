@@ -133,3 +133,12 @@ def test_a_childs_turn_that_hangs_is_its_parents(rig):
     scrape = rig.start()
     assert (scrape("open_turns"), scrape("input_tokens_total")) == (1, 100)
     assert rig.settle(3700)("input_tokens_total") == 200
+
+
+def test_a_childs_hung_turn_does_not_hide_that_its_parents_turn_was_lost(rig):
+    parent = rig.live_conversation().status("running").tool().save()
+    long_ago = datetime.fromtimestamp(rig.now - 7200, UTC)
+    rig.conversation(2, now=long_ago, parent=1).status("running").tool().save()
+    rig.start()
+    shutil.rmtree(parent.path)
+    assert rig.settle().dropped() == {"lost_turn": 1}
