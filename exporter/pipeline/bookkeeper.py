@@ -110,10 +110,13 @@ class Bookkeeper:
         return [key for key, session in sessions if plan.has_newly_hung(session, now)]
 
     def add_history(self, ends: Iterable[tuple[SessionKey, int]], **changes: Any) -> None:
-        """Stores where the history of each session ends, unless the session is known."""
+        """Stores where the history of each session ends, unless that is known or behind it."""
         self.save()
-        unknown = ((key, end) for key, end in ends if self.ledger.session(key) is None)
-        updates = (Update(key, Session(history=end), LogState.MORE, UNSURE) for key, end in unknown)
+        updates = (
+            Update(key, structs.replace(session, history=end), LogState.MORE, UNSURE)
+            for key, end in ends
+            if (session := self.session(key)).history is None and not session.position
+        )
         self._store(self.snapshot, updates, **changes)
 
     def begin_again(self) -> None:

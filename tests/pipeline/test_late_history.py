@@ -1,6 +1,7 @@
 """Old logs that turn up after the first start."""
 
 import json
+import os
 
 import pytest
 
@@ -107,3 +108,15 @@ def test_a_volume_that_is_mounted_late_adds_nothing_to_increase(
     logs[0].path = rig.root / logs[0].path.relative_to(tmp_path / "volume")
     logs[0].turn()
     eventually(lambda: server.value(f"sum(increase({turns}[1m]))"))
+
+
+def test_an_old_log_that_takes_the_place_of_an_empty_one_is_replayed_once(rig):
+    log = rig.log().start().turn()
+    text = log.path.read_bytes()
+    log.path.write_bytes(b"")  # as while a restore is under way
+    rig.start()
+    log.path.write_bytes(text)
+    os.utime(log.path, (1e9, 1e9))
+    for _ in range(5):
+        scrape = rig.step()
+    assert (scrape("turns_total"), rig.loop.is_busy) == (1, False)
