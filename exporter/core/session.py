@@ -39,7 +39,7 @@ class Session(Struct, omit_defaults=True, gc=False):
     cursor: Raw = NO_CURSOR  # where its source goes on reading
     position: int = 0
     history: int | None = None  # the position where history ends, until it is reached
-    is_copy: bool = False  # it counts under another agent's name
+    copy_end: int | None = None  # its log up to here is a copy of one that counts elsewhere
     channel: str | None = None
     principal: str | None = None  # who enrolled it
     bucket: int | None = None  # its user's, or else its own. None in a row from format 1
@@ -65,6 +65,10 @@ class Session(Struct, omit_defaults=True, gc=False):
     @property
     def started(self) -> float:
         return min((membership.at for membership in self.arms.values()), default=0)
+
+    @property
+    def is_copy(self) -> bool:
+        return self.copy_end is not None
 
     @property
     def is_unread(self) -> bool:

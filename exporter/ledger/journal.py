@@ -7,7 +7,7 @@ counted twice, whichever of the two files is restored or lost.
 
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -182,6 +182,14 @@ class Journal:
         rows = ((had, *key) for key, had in had_log.items())
         with self._using(), self._db:
             self._db.executemany(f"UPDATE entries SET had_log = ? WHERE {_IS_KEY}", rows)
+
+    def move(self, new_keys: Mapping[SessionKey, SessionKey]) -> None:
+        """Gives each session's entries to the key that it now counts under."""
+        statement = f"UPDATE OR IGNORE entries SET agent = ?, id = ? WHERE {_IS_KEY}"
+        with self._using(), self._db:
+            self._db.executemany(
+                statement, ((new.agent, new.id, *key) for key, new in new_keys.items())
+            )
 
     def forget(self, keys: Iterable[SessionKey]) -> None:
         with self._using(), self._db:

@@ -1,8 +1,9 @@
-"""Counts a session once, though its log is under several agents' names.
+"""Counts a session once, though its log turns up under another agent's or folder's name.
 
-That happens when a backup is unpacked inside the root, or when the root moves by a level. Two real
-agents may use the same session id too, so it is the logs' bytes that decide. A log that holds
-nothing beyond another's is a copy, and is not read. One that goes further takes over the row.
+That happens when a backup is unpacked inside the root, when the root moves by a level, and when a
+session's folder is renamed. Two real agents may use the same session id too, so it is the logs'
+bytes that decide. A log that holds nothing beyond another's is a copy, and is not read. One that
+goes further is the heir: it takes over the row.
 """
 
 import os
@@ -38,7 +39,7 @@ class Copies:
     ) -> None:
         self.passed_over: list[Update] = []
         self.heirs: dict[SessionKey, SessionKey] = {}  # who is to take over each of these rows
-        self._sources = sources
+        self._sources = {name: s for name, s in sources.items() if isinstance(s, SourceOfAgents)}
         self._stored = stored
         self._counted_agents = counted_agents
         self._agents: dict[str, dict[str, bool]] = {}
@@ -58,27 +59,30 @@ class Copies:
                 yield job
 
     def _instead_of_reading(self, key: SessionKey, session: Session) -> Update | None:
-        source = self._sources[key.source]
+        if not (source := self._sources.get(key.source)):
+            return None
         agents = self._agents_of(source)
         others = [key._replace(agent=agent) for agent in agents if agent != key.agent]
-        if not (others and isinstance(source, SourceOfAgents)):
-            return None
+        if key.agent in self._counted_agents and (former := source.renamed_from(key)):
+            others.append(key._replace(id=former))
         later = Update(key, session, LogState.MORE, UNSURE)
         for other in others:
             if other in self._new:
                 return later
             if (row := self._stored(other)) is None:
                 continue
-            stamp, modified = probe(source, key)
+            copy = _as_copy(source, key, session)  # first, so that a later write changes its stamp
             if not _is_same_session(source, key, other, row):
                 continue
             if row.position and (not agents[other.agent] or _goes_further(source, key, other, row)):
                 self.heirs[other] = key
                 return later
             if row.position or _rank(source, other) < _rank(source, key):
-                copy = structs.replace(session, is_copy=True)
-                return Update(key, copy, LogState.DONE, stamp, modified, not session.is_copy)
-        if self._stored(key) is None:
+                return copy
+        if session.is_copy and not any(map(self._stored, others)):  # the original's row expired
+            copy = _as_copy(source, key, session)
+            return None if copy.has_news else copy
+        if others and self._stored(key) is None:
             self._new.add(key)
         return None
 
@@ -97,13 +101,17 @@ def handed_over(rows: Iterable[tuple[SessionKey, Session, SessionKey]], plan: Pl
     for key, session, heir in rows:
         bridge.add(key.agent, session, Session(), live=False)
         bridge.add(heir.agent, Session(), session, live=False)
-        # What stays shows that the journal's entries under the old name have been folded.
-        left = Session(
-            is_copy=True, principal=session.principal, sent_outcomes=session.sent_outcomes
-        )
+        # The journal's entries move only afterwards. Until then, this marks them as folded.
+        left = Session(copy_end=0, principal=session.principal, sent_outcomes=session.sent_outcomes)
         updates.append(Update(key, left, LogState.GONE, MISSING, has_news=True))
         updates.append(Update(heir, session, LogState.MORE, UNSURE, has_news=True))
     return Batch(updates, bridge.deltas(), [], Problems())
+
+
+def _as_copy(source: Source, key: SessionKey, session: Session) -> Update:
+    stamp, modified = probe(source, key)
+    copy = structs.replace(session, copy_end=source.end(key))
+    return Update(key, copy, LogState.DONE, stamp, modified, copy.copy_end != session.copy_end)
 
 
 def _is_same_session(

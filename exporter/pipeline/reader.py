@@ -167,7 +167,7 @@ class _Reader:
             reading.facts.insert(0, Returned())
         session = self.apply(source, key, before, reading.facts, is_all=not reading.more)
         session.cursor, session.position = reading.cursor, reading.position
-        session.is_copy = False
+        session.copy_end = None
         if reading.events_read and not plan.rule_ids.issuperset(session.rules):
             # A rule that is away has now missed these events.
             session.rules = {id: ok and id in plan.rule_ids for id, ok in session.rules.items()}

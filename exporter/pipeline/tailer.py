@@ -112,6 +112,7 @@ class Tailer:
             rows = ((key, self._books.session(key), heir) for key, heir in heirs.items())
             self._heirs = {}
             self._books.commit(handed_over(rows, self._books.snapshot.plan))
+            self._journal.move(heirs)
         health = self._health
         health.unreadable_sessions = len(self._books.unreadable)
         health.bytes_read += batch.bytes_read

@@ -78,3 +78,6 @@ class SourceOfAgents(Source, Protocol):
 
     def excerpt(self, key: SessionKey, end: int) -> bytes:
         """Enough of what comes just before this position to tell the log from any other."""
+
+    def renamed_from(self, key: SessionKey) -> str | None:
+        """The other session id that the log ends under, if there is no log of that name now."""

@@ -72,7 +72,7 @@ def test_a_root_that_was_a_level_too_high_is_corrected(rig, monkeypatch):
     log.turn()
     enrolled.turn()
     assert rig.start()("turns_total") == 4
-    assert counted(rig.snapshot) == {"": (2, 4)}
+    assert counted(rig.snapshot) == reported(rig) == {"": (2, 4)}
 
 
 def test_an_outcome_needs_no_agent_to_tell_a_session_from_its_copy(rig, tmp_path, monkeypatch):
@@ -97,3 +97,30 @@ def test_two_agents_with_the_same_id_both_count_even_if_they_begin_alike(rig, is
             rig.settle()
     assert rig.start()("cost_usd_total") == 3
     assert counted(rig.snapshot) == reported(rig) == {"mail": (1, 1), "weather": (1, 1)}
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+def test_a_renamed_folder_is_the_session_that_it_was(rig, is_running):
+    log = rig.log().start().turn()
+    rig.start()
+    read = rig.settle if is_running else rig.start
+    folder = log.path.parent
+    renamed = folder.rename(folder.with_name("ses_1.old"))
+    assert (read()("turns_total"), counted(rig.snapshot)) == (1, {"": (1, 1)})
+    renamed.rename(folder)
+    assert read()("turns_total") == 1
+    log.turn()
+    folder.rename(renamed)
+    assert (read()("turns_total"), counted(rig.snapshot)) == (2, {"": (1, 2)})
+
+
+def test_a_backup_stays_a_copy_once_the_original_is_forgotten(rig, tmp_path):
+    log = rig.log().start().turn()
+    rig.start(session_retention_days=1)
+    copy(copy(rig.root, tmp_path / "backup"), rig.root / "restore")
+    rig.settle()
+    shutil.rmtree(log.path.parent)
+    rig.settle()
+    rig.settle(2 * 86_400)
+    rig.declare("variants: {a: {}, b: {}}\nderive: {ends: {event: turn.completed}}")
+    assert (rig.start()("turns_total"), counted(rig.snapshot)) == (1, {"": (1, 1)})

@@ -12,6 +12,11 @@ from exporter.sources.agent_sdk.search import find_before, holds, last_lines
 _MOST_OPEN = 4
 
 
+def last_owner(file: int) -> str | None:
+    """The last `sessionId` in a log."""
+    return next(filter(None, map(session_id_in, reversed(last_lines(file)))), None)
+
+
 class Origins:
     """A folder may simply be named differently from its `sessionId`, so another id is no proof.
 
@@ -44,7 +49,7 @@ class Origins:
 
     @cached_property
     def _last_owner(self) -> str | None:
-        return next(filter(None, map(session_id_in, reversed(last_lines(self._file)))), None)
+        return last_owner(self._file)
 
     def _has(self, file: int, offset: int, line: bytes, at: datetime | None) -> bool:
         if holds(file, offset - self._distance, line):

@@ -12,7 +12,7 @@ from exporter.core.problems import Dropped, Problems
 from exporter.core.rules import Rules
 from exporter.sources import files
 from exporter.sources.agent_sdk.events import salvage
-from exporter.sources.agent_sdk.forks import Origins
+from exporter.sources.agent_sdk.forks import Origins, last_owner
 from exporter.sources.agent_sdk.lines import Bookmark, LineReader, Rewritten, TooLong
 from exporter.sources.agent_sdk.memory import Memory
 from exporter.sources.agent_sdk.repeats import Repeats
@@ -79,6 +79,14 @@ class AgentSdk:
             return os.pread(file, min(end, _EXCERPT_BYTES), max(end - _EXCERPT_BYTES, 0))
         finally:
             os.close(file)
+
+    def renamed_from(self, key: SessionKey) -> str | None:
+        file, _ = self._open(key)
+        try:
+            owner = last_owner(file)
+        finally:
+            os.close(file)
+        return None if not owner or os.path.lexists(self._log(key._replace(id=owner))) else owner
 
     def read(
         self,
