@@ -1,22 +1,23 @@
 """A large file of outcomes, sent to a sidecar while a live session goes on."""
 
-import os
 import subprocess
 import time
 
 from benchmarks.measure import EXPORTER, Bench, cpu_seconds, row, serving
 from tests.support.logs import Log
-from tests.support.process import ENVIRONMENT
+from tests.support.process import ENVIRONMENT, eventually
 
 
 def from_a_file(bench: Bench) -> None:
-    root, _ = bench.root("many", 100_000)
-    ids, file = os.listdir(root / "sessions"), bench.folder / "outcomes.csv"
+    root, file = bench.folder / "scored", bench.folder / "outcomes.csv"
+    ids = [f"ses_{number:024x}" for number in range(bench.sized(100_000))]
+    for number, id in enumerate(ids):
+        log = Log(root, id)
+        log.append(log.opening({"exp-0": "ab"[number % 2]}), *log.turn_lines()).idle()
     file.write_text("sessionId,merged\n" + "".join(f"{id},{hash(id) % 2}\n" for id in ids))
-    live = Log(bench.folder / "live", "ses_live")
-    live.path = root / "sessions/ses_live/events.ndjson"
+    live = Log(root, "ses_live")
     with serving(root, bench.folder / "outcomes-data", "--dev") as served:
-        served.ready()
+        eventually(lambda: "ready: " in served.output, timeout=600)
         live.start({"live": "a"})
         served.shows("sessions_total", 1, experiment="live")
         started, before, delays = time.perf_counter(), cpu_seconds(served), []
