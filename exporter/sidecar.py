@@ -8,11 +8,14 @@ from copy import copy
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from exporter.config.loader import Config, ConfigLoader
 from exporter.config.tokens import check_tokens
 from exporter.core.problems import Failed, type_and_place
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
+from exporter.fleet.cache import FleetCache
 from exporter.ledger.database import Damaged, Unavailable, exclusive, set_aside
 from exporter.ledger.schema import FILE
 from exporter.outputs.callbacks import Callbacks
@@ -54,7 +57,9 @@ class Sidecar:
         self._otlp: Pusher | None = None
         self._callbacks = Callbacks(self._problems, clock)
         self._access = Access(lambda: self.config.settings, self._problems)
+        self._fleet = FleetCache(self._problems, clock)
         context = Context(
+            fleet=self._fleet,
             access=self._access,
             problems=self._problems,
             clock=clock,
@@ -120,7 +125,11 @@ class Sidecar:
         self._snapshot = snapshot
 
     def _families(self) -> list[Family]:
-        return all_families(self.published()) + (self._otlp.families() if self._otlp else [])
+        state = self.published()
+        if state.snapshot:
+            decisions = self._fleet.decisions(state.config, state.snapshot.ledger)
+            state = structs.replace(state, fleet_decisions=decisions)
+        return all_families(state) + (self._otlp.families() if self._otlp else [])
 
     def _scrape(self) -> list[Family]:
         self._scraped.set()

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from exporter.cli.config import info, validate
+from exporter.cli.decide import decide
 from exporter.cli.demo import demo
 from exporter.cli.outcomes import outcomes
 from exporter.cli.report import report
@@ -30,7 +31,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[serve, report, outcomes, samples, validate, info, demo],
+    commands=[serve, report, decide, outcomes, samples, validate, info, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="ab-exporter")

@@ -77,7 +77,7 @@ def _replicas_at(text: str) -> list[_Replica]:
             raise ValueError
         found = socket.getaddrinfo(url.hostname, None, type=socket.SOCK_STREAM)
     except ValueError:
-        raise UserError("--to must be a sidecar's URL, such as http://localhost:9464") from None
+        raise UserError("--to must be a sidecar's URL, such as http://localhost:19464") from None
     except OSError as error:
         raise UserError(f"cannot resolve {url.hostname}: {error.strerror}") from None
     families: dict[int, list[_Replica]] = {}

@@ -51,6 +51,11 @@ class Declared(Struct, frozen=True):
     def designs(self) -> dict[str, Design]:
         return {name: experiment.design for name, experiment in self.experiments.items()}
 
+    @property
+    def deciding(self) -> set[str]:
+        """The experiments that run, and have a `decision`."""
+        return {name for name, e in self.experiments.items() if e.decision and not e.retired}
+
 
 def read_folder(folder: Path | None) -> Folder:
     if folder is None:

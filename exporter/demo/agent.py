@@ -1,4 +1,8 @@
-"""An agent that calls no model. Any instructions make its replies shorter; nothing else matters."""
+"""An agent that calls no model.
+
+Any instructions make its replies shorter. Any other model is cheaper, and resolves fewer requests.
+Nothing else matters.
+"""
 
 import heapq
 import random
@@ -69,6 +73,11 @@ def _session(recorder: Recorder, rng: random.Random) -> Pauses:
         with suppress(ModelError), session.turn() as turn:
             yield from _turn(session, turn, rng)
         yield rng.uniform(1, 5)
+    session.outcome("resolved", rng.random() < (0.75 if _has_other_model(session) else 0.92))
+
+
+def _has_other_model(session: RecordedSession) -> bool:
+    return any(variant.model for variant in session.variants.values())
 
 
 def _turn(session: RecordedSession, turn: Turn, rng: random.Random) -> Pauses:
@@ -86,5 +95,5 @@ def _turn(session: RecordedSession, turn: Turn, rng: random.Random) -> Pauses:
         input_tokens=prompt,
         output_tokens=reply,
         cache_read_tokens=prompt // 2,
-        cost_usd=prompt * 2e-6 + reply * 15e-6,
+        cost_usd=(prompt * 2e-6 + reply * 15e-6) * (0.6 if _has_other_model(session) else 1),
     )

@@ -19,6 +19,7 @@ from exporter.fleet.replicas import Reports
 from exporter.fleet.scrape import Replica
 from exporter.outputs.arm_metrics import PREFIX
 from exporter.report.document import ExperimentResult, FleetResult, FleetScope, experiment_result
+from exporter.report.partial import withhold_shipping
 
 _RECENT_SECONDS = 600
 
@@ -44,7 +45,7 @@ def fleet_results(
                 found.setdefault((summary.agent, summary.name), {})[replica] = summary
     # Until an experiment has sessions, it is listed once, with no agent.
     with_agent = {name for agent, name in found if agent}
-    results = []
+    results, scope = [], coverage.scope()
     for (agent, name), by_replica in sorted(found.items()):
         parts = list(by_replica.values())
         is_placeholder = not agent and name in with_agent and not any(map(_is_used, parts))
@@ -54,8 +55,10 @@ def fleet_results(
             result = experiment_result(whole, declared.experiments.get(name))
             notes = [*coverage.notes(), *_forgotten(reports, whole), *_misfits(model, parts)]
             result.fleet = FleetResult(len(parts), notes, coverage.silent(by_replica))
+            if scope.stale or scope.missing:
+                withhold_shipping(result, "are old" if scope.stale else "lack a replica")
             results.append(result)
-    return Fleet(results, coverage.scope())
+    return Fleet(results, scope)
 
 
 def _is_used(summary: Summary) -> bool:

@@ -120,6 +120,11 @@ _DECODERS: dict[str, json.Decoder[Any]] = {
 }
 
 
+def _entry(slot: str, stored: bytes) -> Entry:
+    entry: Entry = unpack(stored, _DECODERS[slot.split()[0]])
+    return entry
+
+
 class Journal:
     """For any thread. Whoever holds `lock` knows that no entry is being added."""
 
@@ -146,7 +151,11 @@ class Journal:
 
     def facts_for(self, key: SessionKey, session: Session) -> list[Fact]:
         """The facts of the session's entries that it has yet to fold."""
-        entries = self.entries_of([key]).get(key, ())
+        if not self.last:
+            return []
+        query = f"SELECT slot, entry FROM entries WHERE {_IS_KEY} ORDER BY slot"
+        with self._using():
+            entries = [_entry(*row) for row in self._db.execute(query, key)]
         return [fact for entry in entries for fact in entry.news_for(session)]
 
     def entries_of(self, keys: Iterable[SessionKey]) -> dict[SessionKey, list[Entry]]:
@@ -159,7 +168,7 @@ class Journal:
         )
         with self._using():
             for place, slot, text in self._db.execute(query, (json.encode(wanted).decode(),)):
-                found.setdefault(wanted[place], []).append(unpack(text, _DECODERS[slot.split()[0]]))
+                found.setdefault(wanted[place], []).append(_entry(slot, text))
         return found
 
     def after(self, sequence: int) -> dict[int, SessionKey]:

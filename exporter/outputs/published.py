@@ -1,12 +1,15 @@
 """What the sidecar shows to a scrape, an OTLP export or a request."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from msgspec import Struct
 
+from exporter.analysis.decision import Status
 from exporter.config.loader import Config
 from exporter.config.split_guard import is_set_aside
+from exporter.core.bridge import ArmKey
 from exporter.core.problems import Dropped, Failed
 from exporter.core.snapshot import Snapshot
 
@@ -43,6 +46,7 @@ class Published(Struct, frozen=True):
     snapshot: Snapshot | None  # None until the first replay is complete
     health: Health
     problems: Counter[Dropped | Failed]
+    fleet_decisions: Mapping[ArmKey, Status] = {}  # only for a scrape or an export
 
     @property
     def is_healthy(self) -> bool:

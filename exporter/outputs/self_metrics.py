@@ -3,6 +3,7 @@
 from exporter.core.problems import Dropped, Failed
 from exporter.outputs.analysis_metrics import analysis_families
 from exporter.outputs.arm_metrics import arm_families, ledger_label
+from exporter.outputs.decision_metrics import decision_families
 from exporter.outputs.families import Family, Kind, Point
 from exporter.outputs.inventory import inventory
 from exporter.outputs.published import Published
@@ -13,11 +14,13 @@ def all_families(state: Published) -> list[Family]:
     if (snapshot := state.snapshot) is None:
         return self_families(state)
     with_history = state.config.settings.history == "include"
+    ledger = ledger_label(snapshot, with_history)
     counted = arm_families(snapshot, with_history=with_history)
     counted += analysis_families(snapshot, state.config, state.now)
     return [
-        inventory(counted, ledger_label(snapshot, with_history)),
+        inventory(counted, ledger),
         *counted,
+        *decision_families(state, snapshot, ledger),
         *self_families(state),
     ]
 

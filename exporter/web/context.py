@@ -6,6 +6,7 @@ from falcon import MEDIA_JSON, Response
 from msgspec import Struct, json
 
 from exporter.config.loader import Config
+from exporter.fleet.cache import FleetCache
 from exporter.ledger.database import Unavailable
 from exporter.outputs.families import Family
 from exporter.outputs.published import Published
@@ -18,6 +19,7 @@ class Context(Struct, frozen=True, kw_only=True):
     access: Access
     problems: ProblemLog
     clock: Clock
+    fleet: FleetCache
     config: Callable[[], Config]
     published: Callable[[], Published]
     scrape: Callable[[], list[Family]]

@@ -7,12 +7,12 @@ from exporter.config.tokens import Principal
 from exporter.core.problems import Failed
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
-from exporter.fleet.cache import FleetCache
 from exporter.fleet.results import Fleet
 from exporter.ledger.database import Damaged, Unavailable
 from exporter.ledger.listing import Selection, newest_sessions
 from exporter.outputs.published import Published
 from exporter.report.document import Scope, experiment_results, revealed, session_result
+from exporter.report.partial import withhold_shipping
 from exporter.web.context import Context, send_json
 
 _PARAMETERS = ("experiment", "variant", "agent", "failed", "limit", "page", "only")
@@ -23,7 +23,6 @@ _NO_LEDGER = "the ledger cannot be used now; the exporter's log says why"
 class ResultsRoute:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._fleet = FleetCache(context.problems, context.clock)
 
     def on_get(self, request: Request, response: Response) -> None:
         caller = self._context.access.caller(request)
@@ -46,7 +45,7 @@ class ResultsRoute:
     def _results(self, caller: Principal | None, snapshot: Snapshot) -> dict[str, object]:
         config = self._context.config()
         declared, url = config.declared.experiments, config.settings.prometheus
-        fleet = self._fleet.results(url, config, snapshot.ledger) if url else None
+        fleet = self._context.fleet.results(url, config, snapshot.ledger) if url else None
         scope: Scope
         if isinstance(fleet, Fleet):
             experiments, scope = fleet
@@ -57,6 +56,8 @@ class ResultsRoute:
                 experiment_results(snapshot, declared, self._context.clock()),
                 Scope("replica", problem),
             )
+            for experiment in experiments if problem else ():
+                withhold_shipping(experiment, "are this replica's alone, and not the fleet's")
         shown = revealed(experiments, declared) if caller else experiments
         return {"experiments": shown, "scope": scope}
 

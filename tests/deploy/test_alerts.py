@@ -42,6 +42,27 @@ def split(replica, sessions, shares=(0.5, 0.5), mismatch=OFF):
     return series
 
 
+def decided(replica, status, scope="replica", values=ON):
+    labels = f'experiment="e", instance="{replica}", ledger="{replica}"'
+    series = {f"agent_ab_analysis_info{{{labels}}}": values}
+    for each in ("ship", "stop", "wait"):
+        name = f'agent_ab_decision{{{labels}, variant="b", scope="{scope}", status="{each}"}}'
+        series[name] = values if each == status else OFF
+    return series
+
+
+def decisions(status):
+    others = decided(2, "wait")
+    return {
+        "the only replica": (decided(1, status), 1),
+        "it waits": (decided(1, "wait"), 0),
+        "one replica of two": (decided(1, status) | others, 0),
+        "the other has stopped": (decided(1, status) | decided(2, "wait", values="1x9 stale"), 0),
+        "the fleet": (decided(1, status, "fleet") | decided(2, status, "fleet") | others, 1),
+        "the fleet disagrees": (decided(1, status) | decided(1, "wait", "fleet"), 0),
+    }
+
+
 def again(series):
     """The same series, through a second job."""
     return series | {name.replace("{", '{job="second", '): v for name, v in series.items()}
@@ -62,6 +83,8 @@ def otlp(errors, exports):
 
 # For each alert and each situation: the series, and how many alerts they should give.
 CASES = {
+    "AbVariantShouldStop": decisions("stop"),
+    "AbVariantCanShip": decisions("ship"),
     "AbExporterDown": {
         "one of two never answered": (up(ONE, OFF) | up(TWO, ON), 1),
         "an annotated pod stopped": (
@@ -186,7 +209,10 @@ def test_the_fleets_bayes_factor_is_close_to_the_exact_one(tmp_path, sessions, s
 
 
 def test_every_series_that_a_rule_reads_is_exported(rig, serve):
-    rig.declare("variants: {a: {}, b: {}}\nsplit: {by: random}\nderive: {n: {event: scored}}")
+    rig.declare(
+        "variants: {a: {}, b: {}}\nsplit: {by: random}\nderive: {n: {event: scored}}\n"
+        "decision: {goal: costUsdPerSession}"
+    )
     rig.log().start().turn(errors=1)
     exported = {sample.name for sample in serve().ready().scrape().samples}
     read = set(re.findall(r"(?<![:\w])(?:agent_ab|ab_exporter)_\w+", RULES.read_text()))

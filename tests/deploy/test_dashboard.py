@@ -60,9 +60,13 @@ def test_every_query_returns_data_from_the_demo(scraped):
 def test_every_query_and_rule_runs_on_otlp_that_victoria_metrics_stores_as_it_is(
     rig, tmp_path, cleanup
 ):
-    rig.declare("variants: {a: {}, b: {}}\nderive: {score: {event: action.result}}")
+    rig.declare(
+        "variants: {a: {}, b: {}}\nderive: {score: {event: action.result}}\n"
+        "decision: {goal: costUsdPerSession}"
+    )
     rig.now -= 600
     log, samples = rig.log().start(), []
+    log.append(log.line("outcome.recorded", {"name": "rating", "value": 4}))
     rig.start()
     for number in range(5):
         log.turn(errors=1)
@@ -97,11 +101,15 @@ def test_the_panels_add_up_replicas_and_leave_out_history(rig, scraped, tmp_path
     one.append(one.line("scored", {"score": 10})).turn(cost=None)
     two.append(two.line("scored", {"score": -2})).turn(cost=1.5)
     two.append(two.line("turn.started", turn="open"))
+    for log, rating in ((one, 1), (two, 4)):
+        log.append(log.line("outcome.recorded", {"name": "rating", "value": rating}))
     Log(roots[1], "ses_b").start({"exp": "b"}).turn(cost=None)
     server.sees("sum(agent_ab_turns_total) + sum(agent_ab_open_turns)", 187)
     eventually(lambda: server.value("min(count_over_time(agent_ab_turns_total[1h]))") >= 15)
 
     expected = {
+        "Mean outcome": {"a": 2.5},
+        "Sessions with an outcome": {"a": 2},
         "Traffic split": {"a": 2 / 3, "b": 1 / 3},
         "Failure rate": {"a": 1 / 5, "b": 0},
         "Tool-error rate": {"a": 1 / 6, "b": 0},

@@ -6,9 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from exporter.cli import main
+from exporter.core.metrics import ALWAYS_JUDGED
 from exporter.outputs.analysis_metrics import identity
 from exporter.outputs.inventory import INVENTORY
-from tests.fleet.fleets import assert_same, experiments
+from tests.fleet.fleets import EXPERIMENT, assert_same, experiments
 
 pytestmark = pytest.mark.slow
 
@@ -120,3 +121,16 @@ def test_a_replica_with_nothing_to_report_is_not_missing(past, has_inventory):
     past.drop(*([] if has_inventory else [INVENTORY]))
     past.run(1, 2)
     assert experiments("--prometheus", past.serve())[0]["fleet"]["notes"] == []
+
+
+@pytest.mark.parametrize(("flaw", "exit_code"), [(None, 0), ("are old", 4), ("lack a replica", 4)])
+def test_nothing_ships_on_old_or_partial_figures(past, flaw, exit_code):
+    margins = ", ".join(f"{metric}: 90pp" for metric in ALWAYS_JUDGED)
+    past.declare(f"{EXPERIMENT}decision: {{guardrails: {{{margins}}}}}")
+    days_ago = int(flaw == "are old")
+    past.run(0, days_ago=days_ago)
+    past.drop(*(["agent_ab_"] if flaw == "lack a replica" else []))
+    past.run(1, 2, days_ago=days_ago)
+    result = CliRunner().invoke(main, ["decide", "exp", "--prometheus", past.serve()])
+    assert result.exit_code == exit_code, result.output
+    assert (flaw or "Ship") in result.stdout

@@ -1,5 +1,6 @@
 """The demo: its page, and its story."""
 
+import re
 import shutil
 
 from playwright.sync_api import expect
@@ -8,21 +9,22 @@ from exporter.demo import CONFIG, HISTORY_SEED, LIVE_SEED, PAST_SESSIONS
 from exporter.demo.agent import run_live, write_history
 from tests.support.process import Served, free_port
 
-STORY = {"concise-weather": {"lower", "undecided"}, "search-provider": {"undecided"}}
+STORY = {"concise-weather": "ship", "search-provider": "wait", "small-model": "stop"}
 
 
-def test_the_demo_prints_a_page_with_one_clear_result_and_one_with_none(page, cleanup, tmp_path):
+def test_the_demo_prints_a_page_with_one_to_ship_one_that_waits_and_one_to_stop(
+    page, cleanup, tmp_path
+):
     served = Served("demo", port=free_port(), env={"TMPDIR": str(tmp_path)})
     cleanup.callback(served.kill)
     cleanup.callback(page.goto, "about:blank")
     page.goto(served.ready().logged(r"The results are at (\S+)")[1])
-    expect(page.locator(".headline")).to_have_text(
-        [
-            "Short replies has lower cost per session, and 3 other differences",
-            "New search shows no clear difference",
-        ]
+    expect(page.locator(".experiment .headline")).to_have_text(
+        ["Short replies should ship", re.compile("New search needs"), "Small model should stop"]
     )
-    expect(page.locator(".tools li", has_text="web_search")).to_have_count(4)
+    resolved = page.locator("#\\/small-model tr", has=page.get_by_text("resolved", exact=True))
+    expect(resolved).to_contain_text(re.compile(r"9\d\.\d%7\d\.\d%.* pp.*worse"))
+    expect(page.locator(".tools li", has_text="web_search")).to_have_count(6)
     page.locator(".failed summary").first.click()
     expect(page.locator(".failed td.id")).to_have_count(5)
     expect(page.locator("#sessions td.id")).to_have_count(15)
@@ -40,10 +42,8 @@ def test_the_story_holds_while_the_live_agent_goes_on(rig):
             looks.pop(0)
             rig.settle(0)
             found = client.get("/v1/abs").json["experiments"]
-            verdicts = {
-                e["name"]: {c["verdict"] for c in e["analysis"]["comparisons"]} for e in found
-            }
-            assert verdicts == STORY
+            statuses = {e["name"]: e["analysis"]["decisions"][0]["status"] for e in found}
+            assert statuses == STORY
         return not looks
 
     run_live(rig.root, CONFIG, wait, LIVE_SEED, lambda: rig.now)

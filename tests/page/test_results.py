@@ -50,8 +50,9 @@ def test_each_variant_gets_its_verdict_in_words_and_its_interval_around_zero(rig
     better, worse = row(page, "Brief", "Output tokens"), row(page, "Bold", "Failure rate")
     undecided = row(page, "same", "Failure rate")
     assert [each.locator(".verdict").inner_text() for each in (better, worse, undecided)] == [
-        *("better", "worse", "undecided")
+        *("lower", "worse", "undecided")
     ]
+    expect(page.locator(".experiment [data-tone=better]")).to_have_count(0)  # with no decision
     assert max(span(better)) < 0 < min(span(worse))
     assert span(undecided)[0] < 0 < span(undecided)[1]
     expect(row(page, "Bold", "Cost per session").locator(".verdict")).to_have_text("withheld")

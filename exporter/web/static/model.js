@@ -22,10 +22,12 @@ export function armsOf({ variants, analysis }) {
       headline: analysis.headlines.find((headline) => headline.variant === variant.key),
       comparisons: analysis.comparisons
         .filter((comparison) => comparison.variant === variant.key)
-        .map((comparison) => titled(comparison, metrics.get(comparison.metric))),
+        .map((comparison) => titled(comparison, metrics.get(comparison.metric), analysis)),
     }));
 }
 
-function titled(comparison, { title }) {
-  return { ...comparison, title, isHint: comparison.reason === "not_chosen" };
+/** With no decision declared, nothing gets a green tick: cheaper may not be better. */
+function titled(comparison, { title }, { decisions }) {
+  const tone = comparison.tone === "better" && !decisions.length ? "differs" : comparison.tone;
+  return { ...comparison, title, tone, isHint: comparison.reason === "not_chosen" };
 }

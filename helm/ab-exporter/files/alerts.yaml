@@ -181,3 +181,33 @@ groups:
           summary: >-
             The arms of {{ $labels.experiment }} do not have their declared shares, so they cannot be
             compared. Look for lost sessions, or set `since` if the weights changed.
+
+  - name: ab-exporter-decisions
+    rules:
+      # The fleet's decision, from sidecars that have `prometheus`. A replica's own counts only
+      # where it is the only one, since each of several would be another chance of a false alarm.
+      - record: variant:agent_ab_decision:max
+        expr: |
+          max by (namespace, agent, experiment, variant, status) (agent_ab_decision{scope="fleet"})
+          or (
+            max by (namespace, agent, experiment, variant, status) (agent_ab_decision{scope="replica"})
+            and on (namespace, experiment) count by (namespace, experiment) (
+              group by (namespace, experiment, ledger) (last_over_time(agent_ab_analysis_info[1d]))
+            ) == 1
+          )
+
+      - alert: AbVariantShouldStop
+        expr: variant:agent_ab_decision:max{status="stop"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.variant }} of {{ $labels.experiment }} is shown to be worse, and should stop.
+            The exporter's page says on what.
+
+      - alert: AbVariantCanShip
+        expr: variant:agent_ab_decision:max{status="ship"} == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.variant }} of {{ $labels.experiment }} meets its decision, and can ship."

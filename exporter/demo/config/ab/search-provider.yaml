@@ -4,3 +4,7 @@ variants:
     label: New search
     description: Sends web searches to another provider.
 split: {by: session_hash, weights: {control: 80, candidate: 20}}
+outcomes:
+  resolved: {better: higher, missing: 0, wait_days: 0}
+decision:
+  guardrails: {outcome.resolved: 2%}
