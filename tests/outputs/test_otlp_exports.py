@@ -106,6 +106,15 @@ def test_a_secret_in_the_endpoint_is_not_logged(pusher, receiver, caplog, scheme
     assert why in caplog.text and "SECRET" not in caplog.text
 
 
+@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+def test_a_key_that_is_given_in_place_of_its_path_is_not_logged(pusher, receiver, caplog, protocol):
+    url, key = f"https://127.0.0.1:{free_port()}", "-----BEGIN KEY-----\nSECRET\n-----END KEY-----"
+    assert not pusher(
+        receiver(protocol), ENDPOINT=url, CLIENT_CERTIFICATE=__file__, CLIENT_KEY=key
+    ).export()
+    assert "***" in caplog.text and "SECRET" not in caplog.text
+
+
 @each_protocol
 def test_rejected_points_fail_the_export_and_a_warning_does_not(pusher, receiver, caplog, protocol):
     endpoint = receiver(protocol)

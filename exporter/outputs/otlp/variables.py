@@ -22,7 +22,8 @@ class Destination(NamedTuple):
     client_key: str | None
 
     def secrets(self) -> list[str]:
-        return [*self.headers.values(), *secrets_in(self.endpoint)]
+        """The key's path is among them, in case the key itself was given in its place."""
+        return [*self.headers.values(), *secrets_in(self.endpoint), self.client_key or ""]
 
 
 def is_otlp_wanted() -> bool:
