@@ -10,7 +10,7 @@ from exporter.analysis.doubts import MIN_SESSIONS
 from exporter.analysis.intervals import Estimate
 from exporter.analysis.outcomes import OutcomeSums
 from exporter.analysis.periods import Period, day_of
-from exporter.core.metrics import ALWAYS_JUDGED, Direction, Metric
+from exporter.core.metrics import ALWAYS_JUDGED, Direction, Metric, Thresholds
 from exporter.core.outcomes import OutcomeOptions
 from exporter.core.sums import NO_SUMS, Sums
 
@@ -27,6 +27,7 @@ class Design(Struct, frozen=True, kw_only=True):
     until: date | None = None
     better: Mapping[str, Direction] = {}  # for the derive rules that say which way is good
     outcomes: Mapping[str, OutcomeOptions] = {}  # the declared ones
+    hung_turn_seconds: int = Thresholds().hung_turn_seconds
     slow_turn_seconds: float | None = None
     decision: DecisionRule | None = None
     force: str | None = None

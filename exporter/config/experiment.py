@@ -127,6 +127,7 @@ class Experiment(Options, frozen=True, kw_only=True):
             until=self.until,
             better=self._directions,
             outcomes=self.outcomes,
+            hung_turn_seconds=self.hung_turn_seconds,
             slow_turn_seconds=self.slow_turn_seconds,
             decision=self.decision,
             force=self.force,

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+from msgspec import structs
+
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.outcomes import OutcomeSums, added, outcome_ratios
 from exporter.analysis.periods import Period, aligned, day_of
@@ -51,6 +53,7 @@ def fleet_results(
         is_placeholder = not agent and name in with_agent and not any(map(_is_used, parts))
         if not (is_placeholder or name in plan.retired):
             model = ours.get(name) or parts[0]
+            parts = [_comparable(part, model.design) for part in parts]
             whole = _added(agent, model, parts)
             result = experiment_result(whole, declared.experiments.get(name))
             notes = [*coverage.notes(), *_forgotten(reports, whole), *_misfits(model, parts)]
@@ -83,6 +86,17 @@ def _fits(part: Summary, design: Design) -> bool:
             for first, days in arm.assigned
         )
     )
+
+
+def _comparable(part: Summary, design: Design) -> Summary:
+    """Without its hung turns, if it counted them by another limit."""
+    if part.design.hung_turn_seconds == design.hung_turn_seconds:
+        return part
+    sums = {
+        key: structs.replace(arm, ratios={r: s for r, s in arm.ratios.items() if r != "openTurns"})
+        for key, arm in part.sums.items()
+    }
+    return structs.replace(part, sums=sums)
 
 
 def _added(agent: str, model: Summary, parts: Sequence[Summary]) -> Summary:
@@ -187,12 +201,12 @@ def _misfits(model: Summary, parts: Sequence[Summary]) -> Iterator[str]:
             f"The analysis leaves out {others} of {len(parts)} replicas, which last reported under "
             "another `since` or `until`. Give the running ones the same config."
         )
-    for metric in metrics_with(()):
+    for metric in metrics_with(slow_turn_seconds=model.design.slow_turn_seconds):
         lacking = (any(metric.ratio not in arm.ratios for arm in p.sums.values()) for p in parts)
         if others := sum(lacking):
             yield (
                 f"{metric.title} leaves out {others} of {len(parts)} replicas, which do not report "
-                "its sums. Upgrade the running ones to the same release."
+                "the same sums. Give the running ones the same release and config."
             )
     for key, series in COUNTERS.items():
         if others := sum(any(key not in t.counts for t in p.totals.values()) for p in parts):

@@ -68,6 +68,7 @@ def _points(summary: Summary, ledger: str, today: int) -> Iterator[tuple[str, Po
         "until": design.until,
         "better": design.better and json.encode(design.better).decode(),
         "outcomes": design.outcomes and json.encode(design.outcomes).decode(),
+        "hung_turn_seconds": design.hung_turn_seconds,
         "slow_turn_seconds": design.slow_turn_seconds,
         "decision": design.decision and json.encode(design.decision).decode(),
         "metrics": None if design.metrics is None else json.encode(design.metrics).decode(),

@@ -127,3 +127,16 @@ def test_a_ratio_that_covers_only_some_sessions_survives_the_trip(past, monkeypa
     found, own = past.report()[0], rig.client().simulate_get("/v1/abs").json["experiments"][0]
     assert_same(found["analysis"], own["analysis"])
     assert found["fleet"]["notes"] == []
+
+
+@pytest.mark.parametrize(
+    ("option", "title"), [("hung_turn_seconds", "Hung turns"), ("slow_turn_seconds", "over 60 s")]
+)
+def test_a_replica_with_another_limit_on_turns_is_left_out_of_that_metric(past, option, title):
+    for rig in (past.whole, *past.parts[1:]):
+        rig.declare(f"{(rig.config / 'ab/exp.yaml').read_text()}\n{option}: 60")
+    past.run(0, 1, 2)
+    (note,) = experiments("--prometheus", past.serve(), "--config", past.whole.config)[0]["fleet"][
+        "notes"
+    ]
+    assert title in note and "leaves out 1 of 3 replicas" in note
