@@ -128,4 +128,6 @@ def _end(agent, start, size, rng):
     if status == "completed":
         cost = int(1e7 * size * agent.price) * is_priced
         said.append(facts.Used(int(3000 * size), int(400 * size), 0, 0, cost))
+    else:
+        said.append(facts.Unmetered(elapsed))
     return end, [*said, facts.TurnEnded(status, end, elapsed or None, start)]

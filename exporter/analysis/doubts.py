@@ -21,6 +21,7 @@ class Reason(StrEnum):
     earlier_release = auto()
     open_turns_differ = auto()
     unpriced_shares_differ = auto()
+    unrecorded_shares_differ = auto()
     failure_rates_differ = auto()
     cached_tokens_differ = auto()
     coverage_differs = auto()

@@ -19,12 +19,23 @@ from exporter.core.metrics import (
     SLOW_TURN_RATE,
     UNENDED_PER_SESSION,
     UNENDED_TURNS,
+    UNMETERED_TIME,
+    UNMETERED_TURNS,
     UNPRICED_COMPLETED,
     UNPRICED_TIME,
     UNPRICED_TURNS,
+    UNTIMED_TURNS,
     WALL_TIME,
     Metric,
 )
+
+# For each unit, the share of an arm's work that recorded none of it. By time, since a turn that ran
+# away spent more. By turns, since a log may have no times.
+_UNRECORDED_WORK = {
+    "usd": (UNPRICED_TIME, UNPRICED_TURNS),
+    "tokens": (UNMETERED_TIME, UNMETERED_TURNS),
+    "ms": (UNTIMED_TURNS,),
+}
 
 
 class Pair(NamedTuple):
@@ -65,11 +76,10 @@ def other_readings(
         if design.options_of(metric.outcome).missing is None:
             yield from _with_unrated_sessions(metric, metric.outcome, pair)
         return
-    if metric.unit == "usd":
-        # By time, since a turn that ran away cost more. By turns, since a log may have no times.
-        for ratio in (UNPRICED_TIME, UNPRICED_TURNS):
-            yield from _with_unpriced_work(ratio, pair, recorded)
-    elif metric == WALL_TIME:
+    unit = WALL_TIME.unit if metric.key == SLOW_TURN_RATE else metric.unit
+    for ratio in _UNRECORDED_WORK.get(unit, ()):
+        yield from _with_unrecorded_work(ratio, metric, pair, recorded)
+    if metric == WALL_TIME:
         yield from _without_short_failures(COMPLETED_TIME, metric, pair)
     elif metric.key == SLOW_TURN_RATE:
         yield from _without_short_failures(OR_FAILED + metric.ratio, metric, pair)
@@ -85,26 +95,30 @@ def has_unpriced_turns(arm: ArmSums) -> bool:
     return bool(arm.sums(UNPRICED_TURNS).m or arm.sums(UNPRICED_COMPLETED).m)
 
 
-def _with_unpriced_work(ratio: str, pair: Pair, recorded: Reading) -> Iterator[Reading | Doubt]:
-    """`ratio` is the share of an arm's work that has no cost. It is priced like the rest."""
+def _with_unrecorded_work(
+    ratio: str, metric: Metric, pair: Pair, recorded: Reading
+) -> Iterator[Reading | Doubt]:
+    """`ratio` is the share of an arm's work that has no record. It is read like the rest."""
+    is_cost = metric.unit == "usd"
     for key, arm in pair.arms:
-        if arm.covered(ratio) < arm.sessions and has_unpriced_turns(arm):
+        if is_cost and arm.covered(ratio) < arm.sessions and has_unpriced_turns(arm):
             yield Doubt(Reason.earlier_release, key, arm.sessions - arm.covered(ratio))
     if not any(arm.sums(ratio).m for _, arm in pair.arms):
         return
-    doubt = pair.doubt(Reason.unpriced_shares_differ, lambda arm: arm.share(ratio))
+    reason = Reason.unpriced_shares_differ if is_cost else Reason.unrecorded_shares_differ
+    doubt = pair.doubt(reason, lambda arm: arm.share(ratio))
     if doubt.figure >= 1:
         yield doubt
         return
 
-    def priced(cost: Estimate, arm: ArmSums) -> Estimate:
+    def whole(part: Estimate, arm: ArmSums) -> Estimate:
         if (share := arm.estimate(ratio)) is None:
-            return cost
+            return part
         factor = 1 / (1 - share.value)
-        return cost.times(factor, share.variance * factor**4)
+        return part.times(factor, share.variance * factor**4)
 
     yield Reading(
-        priced(recorded.control, pair.control), priced(recorded.variant, pair.variant), doubt
+        whole(recorded.control, pair.control), whole(recorded.variant, pair.variant), doubt
     )
 
 

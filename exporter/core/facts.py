@@ -100,6 +100,12 @@ class Unpriced(Struct, gc=False):
     elapsed: int
 
 
+class Unmetered(Struct, gc=False):
+    """A turn's tokens were not recorded."""
+
+    elapsed: int
+
+
 class TurnEnded(Struct, gc=False):
     status: TurnStatus
     at: datetime
@@ -161,6 +167,7 @@ Fact = (
     | Used
     | Estimated
     | Unpriced
+    | Unmetered
     | TurnEnded
     | TurnRanOn
     | TurnRevised

@@ -155,6 +155,10 @@ class Folded:
         self._add("unpricedTurns" if fact.status == "completed" else "unpricedFailures", 1)
         self._add("unpricedTimeMs", fact.elapsed)
 
+    def _unmetered(self, fact: facts.Unmetered) -> None:
+        self._add("unmeteredTurns", 1)
+        self._add("unmeteredTimeMs", fact.elapsed)
+
     def _turn_ended(self, fact: facts.TurnEnded) -> None:
         session, is_completed = self.session, fact.status == "completed"
         if session.departures and not fact.started:
@@ -167,6 +171,8 @@ class Folded:
             self._add("wallTimeMs", fact.elapsed)
             self._add("failedTimeMs", 0 if is_completed else fact.elapsed)
             self._add(duration_key(fact.elapsed), not fact.is_resumed)
+        else:
+            self._add("untimedTurns", not fact.is_resumed)
         self._add("turns", not fact.is_resumed)
         if fact.started:
             self._add("openTurns", -1)
@@ -263,6 +269,7 @@ _HANDLERS: dict[type[Fact], Callable[[Folded, Any], None]] = {
     facts.Used: Folded._used,
     facts.Estimated: Folded._estimated,
     facts.Unpriced: Folded._unpriced,
+    facts.Unmetered: Folded._unmetered,
     facts.TurnEnded: Folded._turn_ended,
     facts.TurnRanOn: Folded._turn_ran_on,
     facts.TurnRevised: Folded._turn_revised,

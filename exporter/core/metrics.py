@@ -77,6 +77,9 @@ CHECKS = (
     UNENDED_TURNS := "unendedTurns/turns",
     UNENDED_PER_SESSION := "unendedTurns",
     UNPRICED_TIME := "unpricedTimeMs/wallTimeMs",
+    UNMETERED_TURNS := "unmeteredTurns/turns",
+    UNMETERED_TIME := "unmeteredTimeMs/wallTimeMs",
+    UNTIMED_TURNS := "untimedTurns/turns",
     CACHED_TOKENS := "cachedTokens/completedTurns",
 )
 

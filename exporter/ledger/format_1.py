@@ -14,7 +14,14 @@ from exporter.ledger.database import pack, unpack
 _PAGE = 1000
 _OBJECT = json.Decoder(dict[str, Any])
 _FIELDS = json.Decoder(dict[str, Raw])
-_NOT_KEPT = ("failedTimeMs", "unpricedTimeMs", "unpricedFailures")
+_NOT_KEPT = (
+    "failedTimeMs",
+    "unpricedTimeMs",
+    "unpricedFailures",
+    "unmeteredTurns",
+    "unmeteredTimeMs",
+    "untimedTurns",
+)
 
 # Format 1 kept one flat set of sums and products. These are the ratios that they served.
 _RATIOS = (

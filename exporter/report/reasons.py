@@ -123,6 +123,13 @@ def why_and_remedy(
                 "Have the agent record every turn's whole cost, or mend the failures that record "
                 f"none, {_THEN_SINCE}",
             )
+        case Reason.unrecorded_shares_differ:
+            title, what = ("Tokens", "usage") if metric.unit == "tokens" else ("Time", "duration")
+            return (
+                f"{title}: {share} of the work in {arm} has no recorded {what}, and {other_share} "
+                f"in {other}. Taken to be like the rest, it changes the result.",
+                f"Have the agent log each turn's start, end and usage, {_THEN_SINCE}",
+            )
         case Reason.failure_rates_differ:
             return (
                 f"{metric.title}: {share} of the turns in {arm} failed or were cancelled, and "

@@ -14,6 +14,7 @@ from tests.analysis.test_verdicts import (
 )
 
 COST, TIME, INPUT = COSTS[0], "wallTimeMsPerTurn", "inputTokensPerCompletedTurn"
+UNRECORDED = "unrecorded_shares_differ"
 OF_FORMAT_1 = ("failedTimeMs", "unpricedTimeMs", "unpricedFailures")
 
 
@@ -35,6 +36,9 @@ FAULTS = [
     (timed(1000, unpricedTurns=1), COST, "unpriced_shares_differ"),
     (timed(700, 2) + [failed(1) | {"turnCancellations": 1}] * 300, TIME, "failure_rates_differ"),
     ([failed(1)] * 1000, TIME, "failure_rates_differ"),
+    (timed(600, 2) + timed(400, wallTimeMs=0, untimedTurns=1), TIME, UNRECORDED),
+    (timed(600, 2) + timed(400, inputTokens=0, unmeteredTurns=1), INPUT, UNRECORDED),
+    (timed(980) + [failed(10**10) | {"unmeteredTimeMs": 10**10}] * 20, INPUT, UNRECORDED),
     (usual(1000), TIME, "not_recorded"),
     (timed(1000, inputTokens=200, cacheReadTokens=9000), INPUT, "cached_tokens_differ"),
     (timed(1000, inputTokens=5200, cacheReadTokens=4000), INPUT, "cached_tokens_differ"),

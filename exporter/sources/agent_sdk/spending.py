@@ -1,6 +1,7 @@
 """What the event that ends a turn says of its tokens and cost."""
 
 from datetime import datetime
+from typing import NamedTuple
 
 from exporter.core.counters import NANO
 from exporter.core.facts import Estimated, Fact, Used
@@ -12,21 +13,33 @@ _NO_USAGE = Usage()
 _NO_COST = Cost()
 
 
+class Known(NamedTuple):
+    tokens: bool
+    cost: bool  # all of it
+
+
 def add_spending(
-    facts: list[Fact], data: Data, at: datetime, prices: Prices, problems: Problems
-) -> bool:
-    """False if some of the cost is unknown."""
+    facts: list[Fact],
+    data: Data,
+    at: datetime,
+    prices: Prices,
+    problems: Problems,
+    *,
+    has_unread_usage: bool,
+) -> Known:
     tokens, cost = _tokens(data.usage or _NO_USAGE), data.cost or _NO_COST
     facts.append(Used(*tokens, round((cost.total_usd or 0) * NANO)))
+    has_tokens = any(tokens)
+    is_free = cost.total_usd == 0 and not (has_tokens or has_unread_usage)  # no model was called
     if calls := cost.unpriced_calls:
         estimates = [prices.estimate(call.model, _tokens(call), at, problems) for call in calls]
-    elif cost.total_usd or (cost.total_usd == 0 and not any(tokens)):
-        return not cost.is_partial
+    elif cost.total_usd or is_free:
+        return Known(has_tokens or is_free, not cost.is_partial)
     else:  # a gateway writes a cost of 0 for a model that it cannot price
         estimates = [prices.estimate(cost.model, tokens, at, problems, is_one_call=False)]
     if estimated := sum(filter(None, estimates)):
         facts.append(Estimated(estimated))
-    return None not in estimates
+    return Known(has_tokens, None not in estimates)
 
 
 def _tokens(usage: Usage) -> Tokens:

@@ -19,6 +19,7 @@ from exporter.core.facts import (
     TurnEnded,
     TurnStarted,
     TurnStatus,
+    Unmetered,
     Unpriced,
 )
 from exporter.core.fold import MAX_EXPERIMENTS
@@ -228,17 +229,24 @@ class Translator:
         elif started:
             elapsed = (at - started) // _MICROSECOND
         usage, facts = event.data.usage, self.facts()
-        if usage and usage.input_tokens is None and usage.output_tokens is None:
-            self._check_usage_keys(text)
-        if not add_spending(facts, event.data, at, self._prices, self._problems):
+        is_blank = usage is not None and usage.input_tokens is None and usage.output_tokens is None
+        is_unread = is_blank and self._has_other_usage_keys(text)
+        known = add_spending(
+            facts, event.data, at, self._prices, self._problems, has_unread_usage=is_unread
+        )
+        if not known.tokens:
+            facts.append(Unmetered(elapsed or 0))
+        if not known.cost:
             facts.append(Unpriced(status, elapsed or 0))
         facts.append(TurnEnded(status, at, elapsed, (started or at) if was_open else None))
 
-    def _check_usage_keys(self, text: Json) -> None:
+    def _has_other_usage_keys(self, text: Json) -> bool:
         usage = self._data_of(text).get("usage")
         if isinstance(usage, dict) and usage.keys() - _USAGE_KEYS:
             detail = f"its keys are {_keys_of(usage)}, but only {', '.join(_USAGE_KEYS)} are read"
             self._report(Dropped.unknown_usage, detail)
+            return True
+        return False
 
     def _derive(self, rules: Rules, event: Envelope, text: Json) -> None:
         turn = None if event.turn_id is None else str(event.turn_id)

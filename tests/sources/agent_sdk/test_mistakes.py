@@ -104,3 +104,28 @@ def test_a_turn_in_local_time_hangs_after_a_real_hour(rig, hours):
     for seconds, hung in ((60, 0), (3600, 1)):
         rig.settle(seconds=seconds)
         assert rig.loop._books.session(key).hung_turns(3600) == hung
+
+
+@pytest.mark.parametrize(
+    "turn, unmetered, unpriced",
+    [
+        ({}, 0, 0),
+        ({"usage": None}, 1, 0),
+        ({"usage": {"inputTokens": 0}}, 1, 0),
+        ({"status": "error"}, 1, 1),
+        ({"usage": {"input_tokens": 5}, "cost": 0}, 1, 1),
+        ({"usage": {"inputTokens": 0}, "cost": 0}, 0, 0),
+    ],
+)
+def test_a_turn_with_no_tokens_is_unmeasured_unless_it_was_free(rig, turn, unmetered, unpriced):
+    rig.log().start().turn(**turn)
+    scrape = rig.start()
+    assert scrape("analysis_moment", term="unmeteredTurns") == unmetered
+    assert bool(scrape("analysis_moment", term="unmeteredTimeMs")) == unmetered
+    assert scrape("analysis_moment", term="allUnpricedTurns") == unpriced
+
+
+def test_a_turn_whose_start_is_not_logged_is_untimed(rig):
+    log = rig.log().start().turn()
+    log.append(*log.turn_lines()[1:])
+    assert rig.start()("analysis_moment", term="untimedTurns") == 1
