@@ -145,13 +145,14 @@ class _Reader:
         return self._samples >= _MOST_SAMPLES
 
     def advance(self, source: Source, key: SessionKey, before: Session) -> Update:
-        plan, problems = self._plan, self.batch.problems
+        plan, problems = self._plan, Problems()
         until = LIVE if before.history is None else before.history
         rules = plan.rules_among(plan.rule_ids if before.is_unread else before.complete_rules)
         try:
             reading = source.read(key, before.cursor, rules, until, self._budget, problems)
         except Hung as hung:
             self._set_aside(hung)
+            problems.clear()  # the next reading finds them again
             return self.advance(source, key, before)
         except FileNotFoundError:
             is_cut_short = before.open_turns and before.lost_turns is None
@@ -160,6 +161,9 @@ class _Reader:
         except OSError as error:
             why = explain(error, _failed_path(source, key, error))
             return Update(key, before, LogState.UNREADABLE, UNSURE, why_unreadable=why)
+        finally:
+            for kind, problem in problems.items():
+                self.batch.problems.add(kind, problem.first, problem.count)
         self.batch.bytes_read += reading.bytes_read
         self.batch.events_read += reading.events_read
         if before.lost_turns is not None:

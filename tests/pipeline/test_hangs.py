@@ -217,3 +217,12 @@ def test_a_sidecar_goes_on_through_every_hang_and_takes_up_the_mended_config(rig
     eventually(lambda: counts(served.scrape()) == (2, {"risky": 2, "sound": 2}, 0))
     assert enroll("ses_3") == {"exp": "a", "other": "b"}
     assert served.stop() == 0
+
+
+def test_a_bad_line_is_reported_once_though_a_hang_has_it_read_twice(rig):
+    declare(rig).touch()
+    log = rig.log().start()
+    with log.path.open("ab") as file:
+        file.write(b'{"type": "turn.completed", broken\n')
+    log.turn()
+    assert list(rig.start().dropped().values()) == [1]
