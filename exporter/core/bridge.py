@@ -32,12 +32,12 @@ class Arm(Struct, frozen=True):
 
     key: ArmKey
     started: float
-    folded: Counts = {}  # with running turns
-    settled: Counts = {}  # without them
-    history: Counts = {}  # the part of `settled` that was replayed
+    folded: Counts = {}  # all that has been read, running turns included
+    settled: Counts = {}  # the same without running turns
+    history: Counts = {}  # the part of `settled` that is from old logs, not live traffic
     days: dict[int, SumsByRatio] = {}  # by the day of assignment (since 1970, UTC)
     outcomes: tuple[str, ...] = ()  # the names that `days` has sums for
-    late: Counts = {}  # the part of `history` that came once its counters were shown
+    late: Counts = {}  # the part of `history` found after the first replay; counters omit it
     buckets: Buckets | None = None  # unless the unit is known to be the session
 
 
@@ -130,7 +130,7 @@ class Bridge:
             days[day] = add_sums(days.get(day, {}), sums, sign)
         # A session has counts for every experiment's rules, and an arm keeps only its own.
         live, history, running = (
-            self._plan.kept(counts, key.experiment)
+            self._plan.without_dropped_rules(counts, key.experiment)
             for counts in (change.live, change.history, change.running)
         )
         settled = add(live, history)

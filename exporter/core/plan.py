@@ -27,7 +27,7 @@ class Plan(Struct, frozen=True, dict=True):
     revisions: Revisions = Revisions()
     set_aside: tuple[Rule, ...] = ()  # they hung, and are away like those whose file is
 
-    def following(self, former: Revisions) -> "Plan":
+    def with_revisions(self, former: Revisions) -> "Plan":
         """This plan with each rule's id and revision, given those that a ledger has had."""
         revisions = former.following(self.rules)
         in_force = zip(self.rules, revisions.kept[-len(self.rules) :], strict=False)
@@ -39,12 +39,12 @@ class Plan(Struct, frozen=True, dict=True):
             return self
         rules = tuple(rule for rule in self.rules if rule.id not in ids)
         plan = structs.replace(self, rules=rules, set_aside=self.set_aside + hung)
-        return plan.following(self.revisions)
+        return plan.with_revisions(self.revisions)
 
     def from_scratch(self) -> "Plan":
         """For a count that starts from nothing, so that no rule has anything to catch up on."""
-        revisions = self.following(Revisions()).revisions
-        return self.following(revisions.completed(r.id for r in revisions.kept))
+        revisions = self.with_revisions(Revisions()).revisions
+        return self.with_revisions(revisions.completed(r.id for r in revisions.kept))
 
     def declares(self, experiment: str, variant: str | None) -> bool:
         variants = self.declared.get(experiment)
@@ -118,7 +118,7 @@ class Plan(Struct, frozen=True, dict=True):
             self._selections[wanted] = Rules(rule for rule in self.rules if rule.id in wanted)
         return self._selections[wanted]
 
-    def kept(self, counts: Counts, experiment: str | None = None) -> Counts:
+    def without_dropped_rules(self, counts: Counts, experiment: str | None = None) -> Counts:
         """`counts` without those of dropped revisions, or of other experiments if one is given."""
         ids = {str(r.id) for r in self.revisions.kept if experiment in (None, r.experiment)}
         return {

@@ -30,7 +30,10 @@ def merge_recount(session: Session, recount: Session, ids: Collection[int], plan
     def merged(stored: Counts, recounted: Counts | None) -> Counts:
         """A log can lose lines, so a rule that returns never gets less than it had."""
         found = {key: max(stored.get(key, 0), (recounted or {}).get(key, 0)) for key in keys}
-        return {**plan.kept(stored), **{key: value for key, value in found.items() if value}}
+        return {
+            **plan.without_dropped_rules(stored),
+            **{key: value for key, value in found.items() if value},
+        }
 
     def merged_arm(member: Membership, recounted: Membership) -> Membership:
         base, final = member.base, member.final
@@ -61,7 +64,11 @@ def merge_recount(session: Session, recount: Session, ids: Collection[int], plan
         session,
         settled=settled,
         settlements=session.settlements + is_at_rest,
-        running={key: n for key, n in {**plan.kept(session.running), **running}.items() if n},
+        running={
+            key: n
+            for key, n in {**plan.without_dropped_rules(session.running), **running}.items()
+            if n
+        },
         arms=session.arms | arms,
         rules=rules | dict.fromkeys(ids, True),
     )

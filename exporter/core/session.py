@@ -17,7 +17,7 @@ class Membership(Struct, array_like=True, gc=False):
     variant: str | None
     at: float
     base: Counts | None = None  # the session's counts when it joined; None credits the whole log
-    settlements: int = 0  # how often the session had settled by then
+    settlements: int = 0  # the session's when it joined. Nothing is settled here until the next
     counted: bool = True  # False in a child, and when there was no room for the arm
     final: Final | None = None  # once it has left
 
@@ -34,11 +34,13 @@ class Session(Struct, omit_defaults=True, gc=False):
 
     What a turn does is `running` until the turn ends or hangs, and is then `settled`. Counters and
     statistics use only what is settled, so they move by whole turns.
+
+    History is the part of its log that was written before the ledger began to follow the root.
     """
 
     cursor: Raw = NO_CURSOR  # where its source goes on reading
     position: int = 0
-    history: int | None = None  # the position where history ends, until it is reached
+    history: int | None = None  # the position where history ends; None once it has been read
     copy_end: int | None = None  # its log up to here is a copy of one that counts elsewhere
     channel: str | None = None
     principal: str | None = None  # who enrolled it
@@ -46,11 +48,11 @@ class Session(Struct, omit_defaults=True, gc=False):
     named: Named = Named.session
     settled: Counts = {}
     running: Counts = {}
-    settlements: int = 0
+    settlements: int = 0  # how many times `running` has been moved into `settled`
     resumptions: int = 0  # how often a turn that had ended has ended again
     is_in_turn: bool = False
     turn_starts: tuple[float, ...] = ()  # of its open turns, where they are known
-    checked: float = 0  # those were still open at this time
+    checked: float = 0  # the last time that one of those was found to have hung
     lost_turns: int | None = None  # while its log is gone: the open turns that had not hung
     arms: dict[str, Membership] = {}
     departures: dict[str, Departure] = {}  # by experiment. One may be known before its turn is read

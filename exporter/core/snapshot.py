@@ -84,7 +84,7 @@ class Snapshot(Struct, frozen=True):
         hidden = {key for id in ids for key in (*rule_keys(id), sessions_key(id))}
         return {key: count for key, count in counts.items() if key not in hidden}
 
-    def under(
+    def with_plan(
         self, plan: Plan, sessions: Iterable[tuple[str, Session]], now: float = 0
     ) -> "Snapshot":
         """With the sums that `plan` asks for, and no others.
@@ -153,7 +153,7 @@ def _without_unused(arm: Arm, plan: Plan) -> Arm:
     ratios = (*plan.ratios_of(experiment), *map(outcome_ratio, arm.outcomes))
     if _stored(arm) <= (used := {SESSIONS, *(ratio.key for ratio in ratios)}):
         return arm
-    totals = {part: plan.kept(getattr(arm, part), experiment) for part in _TOTALS}
+    totals = {part: plan.without_dropped_rules(getattr(arm, part), experiment) for part in _TOTALS}
     # Other changes of definition have the bucket sums built again. A dropped rule does not.
     unused = (_stored(arm) - used) | (arm.settled.keys() - totals["settled"].keys())
     buckets = arm.buckets and arm.buckets.without({key for key in unused if key.startswith(CUSTOM)})

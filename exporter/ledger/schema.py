@@ -12,6 +12,11 @@ from exporter.ledger.database import Format
 FILE = "ledger.sqlite"
 
 # The columns of `sessions` before `state` repeat parts of it, so that SQL can search for them.
+#   stamp      of its files when they were last read (see sources/source.py)
+#   replaying  1 while some of its history is unread
+#   gone       when its log was found missing
+#   open_for   the age in seconds of its youngest open turn, at `Session.checked`
+# The table `head` holds the `LedgerMetadata`, and `abs` the samples.
 _SCHEMA = """
 CREATE TABLE head (only INTEGER PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE arms (arm BLOB PRIMARY KEY, totals BLOB NOT NULL);
@@ -49,7 +54,7 @@ class LedgerMetadata(Struct, frozen=True):
     has_read: bool = False  # any event, which tells why there may be nothing to show
     replayed: bool = False
     rules: Revisions = Revisions()
-    last_enrollment: int = 0  # every one up to this has been folded
+    last_enrollment: int = 0  # journal entries of every kind are folded up to this number
     dropped: dict[str, int] = {}  # the input that the totals lack, by the reason
     last_sample: int = 0
     delivered: dict[str, int] = {}  # the last sample that each experiment's on_sample took

@@ -85,7 +85,7 @@ class Bookkeeper:
     def adopt(self, plan: Plan) -> None:
         """Makes `plan` the one in force, and builds any new sums that it needs from the rows."""
         has_begun = self.metadata.replayed or self.ledger.has_sessions()
-        self._follow(plan.following(self.metadata.rules) if has_begun else plan.from_scratch())
+        self._follow(plan.with_revisions(self.metadata.rules) if has_begun else plan.from_scratch())
 
     def sessions_to_recount(self) -> Iterator[SessionKey] | None:
         """Those to read again for a rule, or None if there is no need. Then `finish_recount`."""
@@ -101,7 +101,7 @@ class Bookkeeper:
             sessions = (session for _, session in self.ledger.read_for(new.id))
             if old := revisions.same_as(new, sessions):
                 revisions = revisions.merged(new, old)
-        self._follow(plan.following(revisions))
+        self._follow(plan.with_revisions(revisions))
 
     def newly_hung(self) -> list[SessionKey]:
         """The sessions with a turn that counts as hung, if it is still open. Read them to see."""
@@ -163,7 +163,7 @@ class Bookkeeper:
 
     def _follow(self, plan: Plan) -> None:
         rows = ((key.agent, session) for key, session in self.ledger.sessions())
-        snapshot = self.snapshot.under(plan, rows, self._clock())
+        snapshot = self.snapshot.with_plan(plan, rows, self._clock())
         assignment = self._settings.assignment
         self._store(snapshot, self._flushed(), rules=plan.revisions, assignment=assignment)
 

@@ -40,7 +40,7 @@ class Tailer:
 
     @property
     def last_enrollment(self) -> int:
-        """The sequence number of the last enrollment that is folded."""
+        """The sequence number of the last journal entry that is folded, of whatever kind."""
         return self._last_enrollment
 
     @property

@@ -87,5 +87,5 @@ def test_names_are_bounded_for_a_session_and_for_an_arm_until_one_is_declared():
     ledger.session(late=2).session(late=6)
     assert len(ledger.summary().outcomes) == MAX_OUTCOMES
     rows = [("", session) for session in ledger.rows]
-    ledger.snapshot = ledger.snapshot.under(Plan(outcomes={"exp": ("late",)}), rows)
+    ledger.snapshot = ledger.snapshot.with_plan(Plan(outcomes={"exp": ("late",)}), rows)
     assert ledger.score(-1, late=4).mean("outcome.late") == (2, 3)

@@ -56,7 +56,7 @@ def test_sums_kept_step_by_step_equal_sums_rebuilt_from_the_rows(firsts, reading
     rows = [Session(), Session(), Session(unknown=("wallTimeMs",))]
     snapshot = Snapshot(PLANS[0])
     for which, said, plan in [*((n, [f], PLANS[0]) for n, f in enumerate(firsts)), *readings]:
-        snapshot = snapshot.under(plan, [("", row) for row in rows])
+        snapshot = snapshot.with_plan(plan, [("", row) for row in rows])
         before, bridge = rows[which], Bridge(plan)
         rows[which] = fold(before, said, plan).session
         bridge.add("", before, rows[which], live=True)

@@ -41,7 +41,7 @@ def fold(content, plan):
         snapshot = snapshot.plus(batch.deltas, 0)
         pack((list(batch.samples(plan)), session_result(KEY, session, plan)))
     render(arm_families(snapshot, with_history=True), "", "")
-    counts = {key: Plan().kept(arm.settled) for key, arm in snapshot.arms.items()}
+    counts = {key: Plan().without_dropped_rules(arm.settled) for key, arm in snapshot.arms.items()}
     assert all(value >= 0 for arm in counts.values() for value in arm.values())
     return counts
 
