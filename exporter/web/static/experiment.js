@@ -22,7 +22,7 @@ export function experimentCard(experiment, state) {
       h("p.sentence", analysis.conclusion),
       withheld(analysis.comparisons),
       experiment.ended && h("p.note", mark("warning"), h("span", experiment.ended.text)),
-      [...experiment.notes, ...(fleet?.notes ?? [])].map((text) => h("p.note", mark("warning"), h("span", text))),
+      [...experiment.notes, ...analysis.notes, ...(fleet?.notes ?? [])].map((text) => h("p.note", mark("warning"), h("span", text))),
       fleet?.silent.length > 0 && silent(fleet.silent),
     ),
     arms.length > 0 && [
