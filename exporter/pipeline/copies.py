@@ -24,6 +24,8 @@ from exporter.pipeline.reader import Batch, Job, LogState, Update
 from exporter.sources.listing import list_agent_folders
 from exporter.sources.source import END, MISSING, UNSURE, Source, SourceOfAgents
 
+_OPENING_BYTES = 256 << 10  # where a log's assignments are looked for
+
 
 class Copies:
     """For one batch or one replay. `stored` gives a session's row, if it has one.
@@ -128,7 +130,7 @@ def _is_same_session(
     if end >= row.position:
         source.read(key, row.cursor, Rules(), row.position, 1, problems := Problems())
         return Dropped.rewritten_log not in problems
-    opening = source.read(key, Session().cursor, Rules(), END, 1, Problems())
+    opening = source.read(key, Session().cursor, Rules(), END, _OPENING_BYTES, Problems())
     assigned = _assignments(fold(Session(), opening.facts, Plan()).session)
     return bool(assigned) and assigned <= _assignments(row)
 

@@ -144,3 +144,22 @@ def test_a_long_log_does_not_hold_up_the_rest_of_the_backlog(rig, slow_rule):
     rig.step(0)
     scrape = rig.step(0)
     assert (scrape("turns_total", variant="a"), scrape("turns_total", variant="b")) == (0, 1)
+
+
+@pytest.mark.parametrize("work", ["recount", "backlog"])
+def test_no_step_is_long_while_a_slow_rule_goes_through_one_long_log(rig, slow_rule, work):
+    log = rig.log().start()
+    if work == "backlog":
+        slow_rule()
+        rig.start()
+    log.turn(tools=1500).idle()
+    if work == "recount":
+        rig.start()
+        slow_rule()
+    rig.open()
+    rig.loop.start(lambda: False)
+    while rig.loop.is_busy:
+        before = rig.now
+        rig.loop.step([])
+        assert rig.now - before < 0.2
+    assert rig.scrape()("custom_total") == 1503

@@ -80,6 +80,10 @@ class LineReader:
                 with _one_process_at_a_time() if length > _HUGE else nullcontext():
                     yield from self._long_line(min(length + 1, end - offset), is_whole)
                 continue
+            # The line that uses up the budget is the last, as a rule may be slow on each.
+            cut = data.find(b"\n", checked + budget - self.bytes_read - 1) + 1
+            if 0 < cut < len(data):
+                data, self.is_done = data[:cut], False
             yield from self._lines(data, checked, is_whole)
 
     def _long_line(
