@@ -12,6 +12,7 @@ from msgspec import DecodeError, Raw, json
 from exporter.ledger.database import pack, unpack
 
 _PAGE = 1000
+_STALE_STAMP = 0  # no log has it, so the session is read at the first start
 _OBJECT = json.Decoder(dict[str, Any])
 _FIELDS = json.Decoder(dict[str, Raw])
 _NOT_KEPT = (
@@ -54,17 +55,31 @@ def migrate(db: sqlite3.Connection) -> None:
     query = "SELECT rowid, gone, state FROM sessions WHERE rowid > ? ORDER BY rowid LIMIT ?"
     last = 0
     while rows := db.execute(query, (last, _PAGE)).fetchall():
-        migrated = []
+        migrated, unsettled, last = [], [], rows[-1][0]
         for rowid, gone, state in rows:
             try:
-                migrated.append((*_session(unpack(state, _FIELDS), rule_ids), rowid))
+                stored = unpack(state, _FIELDS)
             except DecodeError:
                 if gone is None:  # there is no telling how much of its log was counted
                     raise
                 # As when a deleted session's row expires, its arms keep what it added.
                 db.execute("DELETE FROM sessions WHERE rowid = ?", (rowid,))
+                continue
+            if "history" not in stored and _is_unsettled(stored, gone is not None):
+                # The fold settles it at its next reading: as history, so that no counter jumps.
+                stored["history"] = stored.get("position", Raw(b"0"))
+                unsettled.append((_STALE_STAMP, rowid))
+            migrated.append((*_session(stored, rule_ids), rowid))
         db.executemany("UPDATE sessions SET state = ?, rules = ? WHERE rowid = ?", migrated)
-        last = rows[-1][0]
+        db.executemany("UPDATE sessions SET stamp = ?, gone = NULL WHERE rowid = ?", unsettled)
+
+
+def _is_unsettled(stored: dict[str, Raw], is_gone: bool) -> bool:
+    """Format 1 held back what came after the last turn, and kept a deleted log's turn open."""
+    running = _OBJECT.decode(stored.get("running", b"{}"))
+    if is_gone:
+        return bool(running or _OBJECT.decode(stored.get("settled", b"{}")).get("openTurns"))
+    return bool(running) and running.get("openTurns", 0) <= 0
 
 
 def _migrate_metadata(db: sqlite3.Connection) -> list[int]:

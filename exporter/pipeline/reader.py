@@ -157,6 +157,8 @@ class _Reader:
         except FileNotFoundError:
             is_cut_short = before.open_turns and before.lost_turns is None
             session = self.apply(source, key, before, [Vanished()] if is_cut_short else [])
+            if session.position and session.history == session.position:
+                session.history = None  # all of it was read, so a new log here is traffic
             return Update(key, session, LogState.GONE, MISSING)
         except OSError as error:
             why = explain(error, _failed_path(source, key, error))

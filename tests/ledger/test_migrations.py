@@ -142,16 +142,31 @@ def test_commands_that_only_read_leave_a_folder_of_format_1_as_it_is(rig, ledger
     assert {path: path.read_bytes() for path in before} == before
 
 
-def test_what_format_1_held_back_after_a_last_turn_reaches_the_arm_with_the_row(rig, ledger):
-    """It kept such counts as running. Any reading settles them, even one that finds no log."""
-    count, is_row = {"toolCalls": 1}, "id = 'ses_kept'"
+def hold_back(ledger, session_id, running):
     with closing(sqlite3.connect(ledger)) as db, db:
-        (stored,) = db.execute(f"SELECT state FROM sessions WHERE {is_row}").fetchone()
-        state = json.loads(stored[4:]) | {"running": count}
-        db.execute(f"UPDATE sessions SET state = ? WHERE {is_row}", [pack(state)])
-    shutil.rmtree(rig.log("ses_kept").path.parent)
-    scrape = rig.start()
-    assert scrape("tool_calls_total") == scrape("analysis_moment", term="toolCalls") == 4 + 1
+        (stored,) = db.execute("SELECT state FROM sessions WHERE id = ?", [session_id]).fetchone()
+        state = json.loads(stored[4:]) | {"running": running}
+        db.execute("UPDATE sessions SET state = ? WHERE id = ?", [pack(state), session_id])
+
+
+@pytest.mark.parametrize("session_id", ["ses_kept", "ses_deleted", f"{1:032x}"])
+@pytest.mark.parametrize(("history", "counted"), [("include", 4), ("exclude", 1)])
+def test_what_format_1_held_back_after_a_last_turn_enters_the_results_and_no_counter(
+    rig, ledger, session_id, history, counted
+):
+    hold_back(ledger, session_id, {"toolCalls": 1})
+    for _ in range(2):
+        scrape = rig.start(history=history, openhands_root=str(rig.root.with_name("conversations")))
+        assert scrape("analysis_moment", term="toolCalls") == 4 + 1
+        assert scrape("tool_calls_total") == counted
+
+
+def test_a_deleted_logs_open_turn_is_closed_and_its_next_log_is_traffic(rig, ledger):
+    hold_back(ledger, "ses_deleted", {"openTurns": 1})
+    before = rig.start()
+    assert before("open_turns") == 1 - 1  # the arm's total never had the one that was put in
+    rig.live_log("ses_deleted").turn()
+    assert rig.settle()("turns_total") == before("turns_total") + 1
 
 
 def test_a_deleted_sessions_damaged_row_does_not_cost_the_ledger(rig, ledger):
