@@ -53,6 +53,7 @@ class Sidecar:
         self._inbox: SimpleQueue[list[str]] = SimpleQueue()
         self._is_configured = self._is_listening = self._is_stopping = False
         self._is_time_to_reload = Every(0.5)
+        self._is_time_to_listen = Every(_RETRY_SECONDS)
         self._scraped = threading.Event()
         self._otlp: Pusher | None = None
         self._callbacks = Callbacks(self._problems, clock)
@@ -85,7 +86,7 @@ class Sidecar:
         while not self._is_stopping:
             try:
                 self._start_outputs(on_listening)
-                self._count()
+                self._count(on_listening)
             except Unavailable as error:
                 self._pause(Failed.ledger, f"{error}; trying again")
             except Exception as error:
@@ -142,18 +143,30 @@ class Sidecar:
             else:
                 self.configure()
         finally:  # with --stay-up, it is through the scrape that an error gets noticed
-            if not self._is_listening and (self._is_configured or self.config.settings.stay_up):
-                url = serve_in_background(self.app, *self.config.settings.address)
-                self._is_listening = True
-                log.info("listening on %s", url)
-                on_listening(url)
+            if self._is_configured or self.config.settings.stay_up:
+                self._listen(on_listening)
         if self._otlp is None and is_otlp_wanted():
             from exporter.outputs.otlp.pusher import Pusher  # slow to import, and large
 
             self._otlp = Pusher(self._families, self._problems, self._clock)
             self._otlp.start()
 
-    def _count(self) -> None:
+    def _listen(self, on_listening: Callable[[str], None]) -> None:
+        """With --stay-up, an address in use is tried again while the counting goes on."""
+        if self._is_listening:
+            return
+        try:
+            url = serve_in_background(self.app, *self.config.settings.address)
+        except UserError as error:
+            if not self.config.settings.stay_up:
+                raise
+            self._problems.report(Failed.listen, str(error))
+            return
+        self._is_listening = True
+        log.info("listening on %s", url)
+        on_listening(url)
+
+    def _count(self, on_listening: Callable[[str], None]) -> None:
         """Runs on one opening of the ledger, until we stop or the settings change."""
         settings = self.config.settings
         with exclusive(folder := settings.data_folder()):
@@ -164,6 +177,8 @@ class Sidecar:
                     self.health.error = None
                     while not self._is_stopping and self.config.settings == settings:
                         loop.step(loop.wait())
+                        if self._is_time_to_listen(self._clock()):
+                            self._listen(on_listening)
                         if self._is_time_to_reload(self._clock()) and self._reload():
                             loop.adopt_config()
                     loop.drain()

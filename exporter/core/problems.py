@@ -58,6 +58,7 @@ class Failed(Enum):
     tokens = "the tokens file is invalid, so only the entries that it holds unchanged still work"
     ledger = "the ledger failed"
     watch = "file notifications failed, so changes are found by polling"
+    listen = "HTTP is not served yet, and the counting goes on"
     request = "a request could not be answered"
     otlp = "an OTLP export failed"
     fatal = "cannot run"

@@ -141,7 +141,8 @@ def test_a_port_in_use_is_refused_or_waited_out(serve):
         assert refused.process.wait() == 2
         assert f"cannot listen on 127.0.0.1:{port}" in refused.output
         waiting.logged("cannot listen")
-    assert waiting.ready().get("/-/ready")[0] == 200
+        waiting.ready()  # it counts meanwhile
+    assert waiting.get("/-/ready")[0] == 200
 
 
 def test_configmap_updates_reload_and_an_invalid_one_leaves_the_last_good(rig, serve):
