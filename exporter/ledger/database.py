@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -53,6 +54,22 @@ def guarded(path: Path) -> Iterator[None]:
             raise Unavailable(f"{path}: {error}") from error
         is_damage = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
         raise (Damaged if is_damage else Unavailable)(f"{path}: {error}") from error
+
+
+class InPlace:
+    """SQLite goes on writing to a file that was deleted or replaced, where no restart finds it."""
+
+    def __init__(self, *paths: Path) -> None:
+        self._opened = {path: path.stat() for path in paths}
+
+    def check(self) -> None:
+        for path, opened in self._opened.items():
+            try:
+                is_same = os.path.samestat(path.stat(), opened)
+            except OSError as error:
+                raise Unavailable(f"{path}: {error.strerror}") from None
+            if not is_same:
+                raise Unavailable(f"{path} was replaced while it was in use")
 
 
 def pack(value: object) -> bytes:

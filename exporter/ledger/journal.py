@@ -130,7 +130,7 @@ class Journal:
 
     def __init__(self, folder: Path, *, read_only: bool = False) -> None:
         self.lock = threading.RLock()
-        self._path = path = folder / FILE
+        self.path = path = folder / FILE
         with self._using():
             self._db = (read_as_current if read_only else connect_to_write)(path, FORMAT)
         self.last: int = self._query("SELECT max(sequence) FROM entries")[0][0] or 0
@@ -215,7 +215,7 @@ class Journal:
     @contextmanager
     def _using(self) -> Iterator[None]:
         try:
-            with self.lock, guarded(self._path):
+            with self.lock, guarded(self.path):
                 yield
         except Damaged as damage:
             raise Unavailable(

@@ -9,6 +9,7 @@ from queue import Empty, SimpleQueue
 from exporter.config.loader import Config
 from exporter.core.problems import Failed
 from exporter.core.snapshot import Snapshot
+from exporter.ledger.database import InPlace
 from exporter.ledger.journal import Journal
 from exporter.ledger.schema import FILE
 from exporter.ledger.view import LedgerView
@@ -61,6 +62,7 @@ class Loop:
         journal = stack.enter_context(closing(Journal(path.parent)))
         books = Bookkeeper(path, journal, settings, problems, clock, publish)
         self._books = stack.enter_context(closing(books))
+        self._files = InPlace(path, journal.path)
         self._housekeeping = Housekeeping(books, settings, problems, clock)
         self._view = stack.enter_context(closing(LedgerView(path)))
         self._callbacks = stack.enter_context(closing(callbacks))
@@ -123,6 +125,7 @@ class Loop:
     def step(self, paths: list[str]) -> None:
         health = self._health
         health.heartbeat = now = self._clock()
+        self._files.check()
         if self._view.damage:
             raise self._view.damage
         try:

@@ -58,6 +58,20 @@ def test_a_damaged_ledger_is_set_aside_and_rebuilt_under_a_new_id(rig, serve, da
     assert rig.samples() == []
 
 
+@pytest.mark.parametrize("name", [".", FILE, "enrollments.sqlite"])
+def test_data_that_is_deleted_while_in_use_is_reported_and_made_again(rig, serve, name):
+    log = rig.log().start().turn()
+    served, path = serve().ready(), rig.data / name
+    if path.is_dir():
+        path.rename(path.with_name("gone"))
+    else:
+        path.unlink()
+    served.logged("No such file")
+    log.turn()
+    assert served.shows("turns_total", 2).errors() == {"ledger": 1}
+    assert path.exists()
+
+
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_on_a_full_disk_it_stays_up_and_then_catches_up_exactly(rig, serve):
     def allow_files_of(size):
