@@ -43,7 +43,8 @@ def parse_yaml(
     except RecursionError:
         raise UserError(f"{path}: nested too deeply") from None
     except ConfigError as error:
-        raise UserError(f"{path}:{_line_of(error.place, content)}: {error}") from None
+        why = error.problem if is_secret else error  # a typo can make a secret the key
+        raise UserError(f"{path}:{_line_of(error.place, content)}: {why}") from None
 
 
 def _line_of(place: tuple[str, ...], content: bytes) -> int:
