@@ -152,3 +152,21 @@ def test_both_sides_are_checked_over_tls(pusher, receiver, tmp_path, protocol):
     assert not pusher(endpoint, CLIENT_KEY=key, CLIENT_CERTIFICATE=certificate).export()
     assert pusher(endpoint, CERTIFICATE=certificate).export()
     assert not pusher(endpoint, CLIENT_KEY="", CLIENT_CERTIFICATE="").export()
+
+
+def test_a_web_page_for_an_answer_fails_the_export(pusher, receiver, caplog):
+    endpoint = receiver("http/protobuf")
+    endpoint.content_type = "text/html; charset=utf-8"
+    assert not pusher(endpoint).export()
+    assert "a web page" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("exporters", "is_on"),
+    [("otpl", True), ("console,otlp", True), ("None", False), ("console, prometheus", False)],
+)
+def test_a_mistyped_exporter_gets_the_default(pusher, monkeypatch, caplog, exporters, is_on):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:4318")
+    monkeypatch.setenv("OTEL_METRICS_EXPORTER", exporters)
+    assert variables.is_otlp_wanted() == is_on
+    assert ("unknown exporter" in caplog.text) == (exporters == "otpl")

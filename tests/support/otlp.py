@@ -26,6 +26,7 @@ class Receiver:
     def __init__(self, protocol, tls=None):
         self.requests, self.headers = [], {}
         self.answer, self.message, self.rejected = 200, "", 0
+        self.content_type = None  # of an HTTP answer, if it is not the request's
         self._closed = threading.Event()
         port = self._serve_grpc(tls) if protocol == "grpc" else self._serve_http(tls)
         self.env = {
@@ -100,7 +101,8 @@ class Receiver:
                 status, answer = receiver._take(request, self.headers.items())
                 if status:
                     self.send_response(status)
-                    self.send_header("Content-Type", self.headers["Content-Type"])
+                    content_type = receiver.content_type or self.headers["Content-Type"]
+                    self.send_header("Content-Type", content_type)
                     self.end_headers()
                     as_json = json_format.MessageToJson(answer).encode()
                     self.wfile.write(as_json if is_json else answer.SerializeToString())

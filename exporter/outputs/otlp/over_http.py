@@ -45,6 +45,8 @@ def send(to: Destination, request: ExportMetricsServiceRequest) -> ExportMetrics
     if response.status_code >= 300:
         why = _decoded(response, Status()).message or response.reason
         raise UserError(f"the endpoint answered {response.status_code}: {why}")
+    if response.content and response.headers.get("content-type", "").startswith("text/html"):
+        raise UserError("the endpoint answered with a web page, so it is no OTLP receiver")
     return _decoded(response, ExportMetricsServiceResponse())
 
 

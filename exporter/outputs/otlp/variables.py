@@ -8,6 +8,7 @@ from exporter.config.headers import parse_headers, secrets_in
 from exporter.problem_log import log
 
 _LONGEST_MILLISECONDS = 86_400_000
+_OTHER_EXPORTERS = {"none", "prometheus", "console", "logging"}
 
 
 class Destination(NamedTuple):
@@ -27,9 +28,14 @@ class Destination(NamedTuple):
 
 
 def is_otlp_wanted() -> bool:
-    is_off = _text("OTEL_SDK_DISABLED").lower() == "true"
-    exporters = _text("OTEL_METRICS_EXPORTER").lower() or "otlp"
-    return bool(_text(_name("ENDPOINT"))) and "otlp" in exporters and not is_off
+    if not _text(_name("ENDPOINT")) or _choice("OTEL_SDK_DISABLED", "false", "true") == "true":
+        return False
+    if "otlp" in (exporters := _text("OTEL_METRICS_EXPORTER").lower() or "otlp"):
+        return True
+    if set(exporters.replace(",", " ").split()) <= _OTHER_EXPORTERS:
+        return False
+    log.warning("OTEL_METRICS_EXPORTER names an unknown exporter; using otlp")
+    return True
 
 
 def interval() -> float:
