@@ -28,6 +28,7 @@ class Health:
     notice: str | None = None  # why there is nothing to show
     sessions: int = 0
     unreadable_sessions: int = 0
+    unreadable_roots: int = 0
     backlog_sessions: int = 0
     behind_since: float | None = None
     bytes_read: int = 0

@@ -49,6 +49,7 @@ def self_families(state: Published) -> list[Family]:
         one("set_aside", "Rules and splits that are not run, as they hung.", state.set_aside),
         one("sessions", "Sessions on disk.", health.sessions),
         one("unreadable_sessions", "Sessions that cannot be read.", health.unreadable_sessions),
+        one("unreadable_roots", "Roots that are missing or closed.", health.unreadable_roots),
         one("arms", "Arms that have had a session, skips included.",
             len(snapshot.arms) if snapshot else 0),
         one("backlog_sessions", "Sessions that wait to be read.", health.backlog_sessions),

@@ -28,6 +28,7 @@ from exporter.pipeline.tailer import Tailer
 from exporter.pipeline.timer import Every
 from exporter.problem_log import Clock, ProblemLog, log
 from exporter.sources import sources_for
+from exporter.sources.listing import is_root_readable
 from exporter.sources.notifier import Notifier
 from exporter.sources.sweep import Sweep
 
@@ -172,6 +173,9 @@ class Loop:
         if self._is_time_to_save(now):
             self._save()
             self._housekeeping.check_space(self._health)
+            self._health.unreadable_roots = sum(
+                not is_root_readable(source) for source in self._sources.values()
+            )
             self._explain_silence()
             if not self._scheduler.is_behind:
                 self._housekeeping.check_enrollments()

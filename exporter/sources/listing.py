@@ -39,6 +39,14 @@ def list_sessions(sources: Iterable[Source], problems: Problems) -> Iterator[Ses
                 yield SessionKey(source.name, agent, session_id)
 
 
+def is_root_readable(source: Source) -> bool:
+    try:
+        source.agent_folders(Problems())
+    except OSError:
+        return False
+    return True
+
+
 def why_no_sessions(source: Source) -> str:
     problems = Problems()
     try:

@@ -117,6 +117,14 @@ CASES = {
         "the wrong UID": (own(unreadable_sessions="7x60"), 1),
         "a moment": (own(unreadable_sessions="0x58 1 1"), 0),
     },
+    "AbExporterRootUnreadable": {
+        "one of two": (own(unreadable_roots=ON) | own(TWO, unreadable_roots=OFF), 1),
+        "the agent has yet to make it": (own(unreadable_roots="0x55 1x4"), 0),
+    },
+    "AbExporterSetAside": {
+        "it hangs again at each try": (own(set_aside="1x49 0 1x8 0"), 1),
+        "one slow call": (own(set_aside="0x45 1x9 0x4"), 0),
+    },
     "AbExporterVolumeFilling": {
         "before samples give way": (volume(1024, free=330), 1),
         "half empty": (volume(1024, free=512), 0),

@@ -60,3 +60,12 @@ def test_a_turn_is_not_lost_if_its_log_returns(rig, tmp_path):
     log.append(end)
     scrape = rig.settle()
     assert (open_and_hung(scrape), scrape("turns_total")) == ((0, 0), 1)
+
+
+def test_a_root_that_vanishes_shows_in_the_scrape_until_it_is_back(rig):
+    rig.log().start().turn()
+    assert rig.start()("ab_exporter_unreadable_roots") == 0
+    away = rig.root.rename(rig.root.with_name("away"))
+    assert rig.settle(10)("ab_exporter_unreadable_roots") == 1
+    away.rename(rig.root)
+    assert rig.settle(10)("ab_exporter_unreadable_roots") == 0

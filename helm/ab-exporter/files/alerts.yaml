@@ -58,6 +58,21 @@ groups:
         annotations:
           summary: "{{ or $labels.instance (index $labels `service.instance.id`) }} cannot read some sessions. Its log names the UID to run as."
 
+      - alert: AbExporterRootUnreadable
+        expr: ab_exporter_unreadable_roots > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ or $labels.instance (index $labels `service.instance.id`) }} has a root that is missing or closed to it. Check the path and the mount."
+
+      # What is set aside is tried again every few minutes, and reads 0 until it hangs again.
+      - alert: AbExporterSetAside
+        expr: max_over_time(ab_exporter_set_aside[5m]) > 0
+        for: 20m  # longer than one pause and the window, so one slow call stays quiet
+        labels: {severity: warning}
+        annotations:
+          summary: "A rule or split of {{ or $labels.instance (index $labels `service.instance.id`) }} hangs, so its metric is missing or its new sessions are skipped. The log names it."
+
       # Samples start to give way with a quarter of the volume free, or 256 MiB if that is less.
       - alert: AbExporterVolumeFilling
         expr: |
