@@ -94,8 +94,8 @@ def test_a_clock_set_back_loses_nothing_while_the_log_only_grows(rig):
 def test_a_reused_inode_and_identical_logs_are_each_counted_in_full(rig):
     log = rig.log("ses_a").start().turn()
     rig.start()
-    content = log.path.read_bytes()
-    log.path.touch()  # or it would be history
+    content = log.path.read_bytes().replace(b"ses_a", b"ses_x")  # or it would be the same session
+    log.path.write_bytes(content)
     log.path.parent.rename(log.path.parent.with_name("ses_b"))
     rig.log("ses_c").append(content)
     assert rig.settle()("turns_total") == 3
