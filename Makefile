@@ -25,6 +25,7 @@ crash: $(INSTALLED)
 fuzz: $(INSTALLED)
 	$(BIN)/pip install --quiet atheris
 	$(BIN)/python -m tests.sources.agent_sdk.fuzz -max_total_time=600 -timeout=5
+	$(BIN)/python -m tests.sources.traces.fuzz -max_total_time=600 -timeout=5
 
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet duckdb psutil

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import click
 
 import exporter
-from benchmarks import features, outcomes, replays, running
+from benchmarks import features, outcomes, replays, running, traces
 from benchmarks.measure import Bench
 
 # Those that add to the roots come last.
@@ -22,6 +22,7 @@ PARTS = {
     "catch-up": features.catch_up,
     "series": features.at_the_series_limit,
     "outcomes": outcomes.from_a_file,
+    "traces": traces.at_full_speed_and_steadily,
     "restart": running.restart_and_idle,
     "freshness": running.freshness,
     "routes": running.routes,

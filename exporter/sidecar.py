@@ -31,6 +31,7 @@ from exporter.web.access import Access
 from exporter.web.app import make_app
 from exporter.web.context import Context
 from exporter.web.server import serve_in_background
+from exporter.web.traces import large_bodies
 
 if TYPE_CHECKING:
     from exporter.outputs.otlp.pusher import Pusher
@@ -70,6 +71,7 @@ class Sidecar:
             open_stores=lambda: self._stores,
         )
         self.app = make_app(context)
+        self._large_bodies = large_bodies(context)
 
     def published(self) -> Published:
         has_valid_tokens = self._access.has_valid_tokens()
@@ -156,7 +158,7 @@ class Sidecar:
         if self._is_listening:
             return
         try:
-            url = serve_in_background(self.app, *self.config.settings.address)
+            url = serve_in_background(self.app, *self.config.settings.address, self._large_bodies)
         except UserError as error:
             if not self.config.settings.stay_up:
                 raise

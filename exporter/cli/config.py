@@ -26,7 +26,8 @@ def validate(config: Path | None, **flags: Any) -> None:
     settings.require_separate_data()
     check_tokens(settings.tokens_file)
     # The root is often a flag of `serve` alone, so a folder is not wrong to leave it out.
-    condition = "" if settings.roots else " once `serve` is given --state-root or --openhands-root"
+    sources = "--state-root, --openhands-root or --traces"
+    condition = "" if settings.has_source else f" once `serve` is given {sources}"
     names = printable(", ".join(loaded.declared.experiments))
     found = names or "none; they belong in ab.yaml or ab/<name>.yaml"
     click.echo(f"{config or 'The config'} is valid{condition}. Experiments: {found}")
@@ -40,7 +41,7 @@ def info(config: Path | None, as_json: bool, **flags: Any) -> None:
     """List the settings and the experiments in force."""
     loaded = loader_for(config, flags).load()
     settings, declared = structs.asdict(loaded.settings), loaded.declared
-    if loaded.settings.roots:
+    if loaded.settings.has_source:
         settings["data_dir"] = str(loaded.settings.data_folder())
     if url := loaded.settings.prometheus:
         from exporter.fleet.prometheus_api import Prometheus

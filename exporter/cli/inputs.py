@@ -28,6 +28,7 @@ _outcomes_option = click.option(
 _settings = setting_options(
     "state_root",
     "openhands_root",
+    "traces",
     "prometheus",
     "prometheus_token_file",
     "prometheus_headers_file",
@@ -62,7 +63,7 @@ def load_inputs(
     from exporter.client.outcome_file import read_outcomes
 
     loaded = loader_for(config, flags).load()
-    needs_logs = needs_logs or _is_typed("state_root") or _is_typed("openhands_root")
+    needs_logs = needs_logs or any(map(_is_typed, ("state_root", "openhands_root", "traces")))
     if needs_logs and _is_typed("prometheus"):
         raise UserError(
             "--prometheus reads a fleet's sums and no logs, so it goes with neither --sessions "

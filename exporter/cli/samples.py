@@ -16,7 +16,7 @@ _POLL_SECONDS = 0.2
 
 @click.command()
 @config_option
-@setting_options("data_dir", "state_root", "openhands_root")
+@setting_options("data_dir", "state_root", "openhands_root", "traces")
 @click.option("--after", metavar="ID", help="Start after the sample with this id.")
 @click.option("--follow", is_flag=True, help="Keep printing samples as they are stored.")
 def samples(config: Path | None, after: str | None, follow: bool, **flags: Any) -> None:
@@ -60,7 +60,7 @@ def _parse_id(text: str) -> tuple[str, int]:
 
 
 def _data_folder(settings: Settings) -> Path:
-    if settings.data_dir or settings.roots:
+    if settings.data_dir or settings.has_source:
         return settings.data_folder()
     found = list(default_data_home().glob(f"*/{FILE}"))
     if len(found) != 1:

@@ -29,6 +29,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     openhands_root: Annotated[
         str | None, Meta(description="An OpenHands agent server's folder of conversations.")
     ] = None
+    traces: Annotated[bool, Meta(description="Take OpenTelemetry traces at /v1/traces.")] = False
     data_dir: Annotated[
         str | None,
         Meta(description="Where the ledger is kept. By default, in your state folder."),
@@ -73,6 +74,15 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_line_bytes: Annotated[int, Meta(ge=1024, description="Longer lines are dropped.")] = (
         64 << 20
     )
+    max_trace_bytes: Annotated[
+        int, Meta(ge=1024, description="Larger requests of traces are refused, also once unzipped.")
+    ] = 32 << 20
+    trace_wait_seconds: Annotated[
+        float, Meta(ge=10, le=1e7, description="How long a span waits for its parent.")
+    ] = 3600
+    trace_session_attribute: Annotated[
+        str | None, Meta(description="The span attribute that holds the session's id.")
+    ] = None
     max_arms: Annotated[
         int, Meta(ge=1, description="Past this many arms, undeclared ones are not counted.")
     ] = 500
@@ -94,6 +104,10 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return [Path(root) for root in (self.state_root, self.openhands_root) if root]
 
     @property
+    def has_source(self) -> bool:
+        return self.traces or bool(self.roots)
+
+    @property
     def assignment(self) -> tuple[str, str, str]:
         fields = self.assignment_experiment_field, self.assignment_variant_field
         return self.assignment_event, *fields
@@ -108,9 +122,10 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return host.strip("[]"), int(port)
 
     def require_root(self) -> None:
-        if not self.roots:
+        if not self.has_source:
             raise UserError(
-                "say where the agent's logs are with --state-root or --openhands-root; "
+                "say where the agent's logs are with --state-root or --openhands-root, "
+                "or take its traces with --traces; "
                 "an Agent SDK server uses .agent-serve by default, "
                 "and /var/lib/agent-sdk when deployed"
             )
@@ -122,7 +137,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         named_by_first = _folder_for(self.roots[:1])
         # 0.1.0 named it after all the roots together.
         former = (_folder_for(self.roots), named_by_first, _folder_for(self.roots[-1:]))
-        return next(filter(os.path.isdir, former), named_by_first)
+        with_no_root = [_folder_for([])] if self.traces else []
+        return next(filter(os.path.isdir, (*former, *with_no_root)), named_by_first)
 
     def require_separate_data(self) -> None:
         folder = self.data_folder()

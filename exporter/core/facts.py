@@ -17,6 +17,8 @@ MAX_OPEN_TURNS = 1000
 MAX_TOKENS = 1e12
 MAX_DOLLARS = 1e9
 
+TRACES = "traces"  # the name of the one source that has no files
+
 TurnStatus = Literal["completed", "failed", "cancelled"]
 
 

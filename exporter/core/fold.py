@@ -66,6 +66,10 @@ class Folded:
                 self.refused.append(Dropped.conflicting_assignment)
                 if first.variant is not None:
                     self._left(facts.Left(fact.experiment, fact.at.timestamp()))
+            elif fact.whole_log and first.base is not None and not departure:
+                # An earlier turn has come late, and shows that the session began in the arm.
+                whole = structs.replace(first, base=None, settlements=0)
+                session.arms = {**session.arms, fact.experiment: whole}
         elif max(len(fact.experiment), len(fact.variant or "")) > MAX_NAME_LENGTH:
             self.refused.append(Dropped.long_name)
         elif len(session.arms) >= MAX_EXPERIMENTS and fact.experiment not in self._plan.declared:

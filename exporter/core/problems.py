@@ -31,10 +31,11 @@ class Dropped(Enum):
     rewritten_log = "the log was rewritten, so events from the time already counted are skipped"
     lost_turn = "a log was deleted before the end of its turn was read"
     enrollment_without_log = (
-        "an enrolled session has no log after 10 minutes; the agent may have called another pod's "
-        "sidecar, or given another session id or agent than its folder's"
+        "an enrolled session has no log or trace after 10 minutes; the agent may have called "
+        "another pod's sidecar, or given another session id or agent than those have"
     )
     unknown_model = "left a call unpriced, as its model has no known price; add it to `prices`"
+    refused_traces = "refused a request of traces"
     bad_span = "dropped a span whose ids are not valid"
     call_outside_turn = "ignored a model's span that has no agent's span above it"
     missing_parent = "counted a turn late, as the span above it never came"

@@ -15,7 +15,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from exporter.core.facts import Assigned, Fact, InBucket, Left, Scored, SessionKey, Started
+from exporter.core.facts import TRACES, Assigned, Fact, InBucket, Left, Scored, SessionKey, Started
 from exporter.core.session import Session
 from exporter.core.users import Named
 from exporter.ledger.database import (
@@ -39,6 +39,17 @@ CREATE TABLE entries (
     UNIQUE (source, agent, id, slot)
 );
 CREATE INDEX entries_unchecked ON entries (at) WHERE slot = 'enrollment' AND had_log IS NULL;
+CREATE INDEX entries_traced ON entries (at) WHERE slot = 'turns';
+CREATE TABLE traces (
+    id TEXT PRIMARY KEY, is_done INTEGER NOT NULL, due INTEGER NOT NULL, spans TEXT NOT NULL
+);
+CREATE INDEX traces_due ON traces (is_done, due);
+CREATE TABLE turns (
+    position INTEGER PRIMARY KEY, session TEXT NOT NULL,
+    trace TEXT NOT NULL, last_seen INTEGER NOT NULL, change BLOB NOT NULL
+);
+CREATE INDEX turns_of_session ON turns (session);
+CREATE INDEX turns_of_trace ON turns (trace, last_seen);
 """
 _IS_KEY = "source = ? AND agent = ? AND id = ?"
 _PAGE = 1000
@@ -111,12 +122,26 @@ class Leaving(Struct, frozen=True):
         return [] if is_folded else [Left(self.experiment, self.at, self.after_turns)]
 
 
-Entry = Enrollment | Leaving | SentOutcome
+class Traced(Struct, frozen=True):
+    """When the session last gained a turn from traces. Its source reads those, as from a log."""
+
+    at: float
+
+    @property
+    def slot(self) -> str:
+        return "turns"
+
+    def news_for(self, session: Session) -> list[Fact]:
+        return []
+
+
+Entry = Enrollment | Leaving | SentOutcome | Traced
 # By the first word of the slot.
 _DECODERS: dict[str, json.Decoder[Any]] = {
     "enrollment": json.Decoder(Enrollment),
     "leaving": json.Decoder(Leaving),
     "outcome": json.Decoder(SentOutcome),
+    "turns": json.Decoder(Traced),
 }
 
 
@@ -131,7 +156,7 @@ class Journal:
     def __init__(self, folder: Path, *, read_only: bool = False) -> None:
         self.lock = threading.RLock()
         self.path = path = folder / FILE
-        with self._using():
+        with self._guarded():
             self._db = (read_as_current if read_only else connect_to_write)(path, FORMAT)
         self.last: int = self._query("SELECT max(sequence) FROM entries")[0][0] or 0
 
@@ -142,7 +167,7 @@ class Journal:
     def add(self, entries: Iterable[tuple[SessionKey, Entry]]) -> None:
         """They are all on disk when this returns."""
         rows = ((*key, entry.slot, entry.at, pack(entry)) for key, entry in entries)
-        with self._using():
+        with self.using():
             with self._db:
                 self._db.executemany(
                     "REPLACE INTO entries VALUES (NULL, ?, ?, ?, ?, ?, NULL, ?)", rows
@@ -154,7 +179,7 @@ class Journal:
         if not self.last:
             return []
         query = f"SELECT slot, entry FROM entries WHERE {_IS_KEY} ORDER BY slot"
-        with self._using():
+        with self.using():
             entries = [_entry(*row) for row in self._db.execute(query, key)]
         return [fact for entry in entries for fact in entry.news_for(session)]
 
@@ -166,7 +191,7 @@ class Journal:
         query = (
             f"SELECT keys.key, slot, entry FROM {KEYS_JOINED_TO.format('entries')} ORDER BY slot"
         )
-        with self._using():
+        with self.using():
             for place, slot, text in self._db.execute(query, (json.encode(wanted).decode(),)):
                 found.setdefault(wanted[place], []).append(_entry(slot, text))
         return found
@@ -184,41 +209,61 @@ class Journal:
         """
         return self._enrolled("had_log IS NOT 1")
 
+    def traced(self) -> list[SessionKey]:
+        """The sessions that have turns from traces."""
+        query = "SELECT source, agent, id FROM entries WHERE slot = 'turns'"
+        return [SessionKey(*row) for row in self._query(query)]
+
+    def count_traced(self) -> int:
+        return int(self._query("SELECT count(*) FROM entries WHERE slot = 'turns'")[0][0])
+
+    def last_traced_before(self, moment: float) -> list[SessionKey]:
+        """A page of those."""
+        query = "SELECT source, agent, id FROM entries WHERE slot = 'turns' AND at < ? LIMIT ?"
+        return [SessionKey(*row) for row in self._query(query, (moment, _PAGE))]
+
     def unchecked(self, enrolled_before: float) -> list[SessionKey]:
         return self._enrolled("had_log IS NULL AND at < ? LIMIT 2000", (enrolled_before,))
 
     def mark(self, had_log: dict[SessionKey, bool]) -> None:
         rows = ((had, *key) for key, had in had_log.items())
-        with self._using(), self._db:
+        with self.using(), self._db:
             self._db.executemany(f"UPDATE entries SET had_log = ? WHERE {_IS_KEY}", rows)
 
     def move(self, new_keys: Mapping[SessionKey, SessionKey]) -> None:
         """Gives each session's entries to the key that it now counts under."""
         statement = f"UPDATE OR IGNORE entries SET agent = ?, id = ? WHERE {_IS_KEY}"
-        with self._using(), self._db:
+        with self.using(), self._db:
             self._db.executemany(
                 statement, ((new.agent, new.id, *key) for key, new in new_keys.items())
             )
 
-    def forget(self, keys: Iterable[SessionKey]) -> None:
-        with self._using(), self._db:
+    def forget(self, keys: Sequence[SessionKey]) -> None:
+        with self.using(), self._db:
             self._db.executemany(f"DELETE FROM entries WHERE {_IS_KEY}", keys)
+            traced = ((key.id,) for key in keys if key.source == TRACES)
+            self._db.executemany("DELETE FROM turns WHERE session = ?", traced)
 
     def _enrolled(self, condition: str, parameters: Sequence[object] = ()) -> list[SessionKey]:
         query = f"SELECT source, agent, id FROM entries WHERE slot = 'enrollment' AND {condition}"
         return [SessionKey(*row) for row in self._query(query, parameters)]
 
     def _query(self, query: str, parameters: Sequence[object] = ()) -> list[Any]:
-        with self._using():
+        with self.using():
             return self._db.execute(query, parameters).fetchall()
 
     @contextmanager
-    def _using(self) -> Iterator[None]:
+    def using(self) -> Iterator[sqlite3.Connection]:
+        with self._guarded():
+            yield self._db
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
         try:
             with self.lock, guarded(self.path):
                 yield
         except Damaged as damage:
             raise Unavailable(
-                f"{damage}. Enrollments and outcomes cannot be rebuilt: restore that file from a "
-                "backup, or move it away to go on with those that the ledger has counted"
+                f"{damage}. Enrollments, outcomes and traces cannot be rebuilt: restore that file "
+                "from a backup, or move it away to go on with those that the ledger has counted"
             ) from damage

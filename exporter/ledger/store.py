@@ -177,12 +177,13 @@ class Ledger:
 
         self._db.executemany("INSERT INTO abs VALUES (?, ?, ?, ?)", starmap(row, samples))
 
-    def forget_sessions(self, gone_before: float) -> list[SessionKey]:
-        """Deletes a page of them, and returns their keys."""
+    def gone_before(self, moment: float) -> list[SessionKey]:
+        """A page of the sessions whose logs were deleted by then."""
         query = "SELECT source, agent, id FROM sessions WHERE gone < ? LIMIT ?"
-        keys = [SessionKey(*row) for row in self._db.execute(query, (gone_before, _PAGE))]
+        return [SessionKey(*row) for row in self._db.execute(query, (moment, _PAGE))]
+
+    def forget_sessions(self, keys: Iterable[SessionKey]) -> None:
         self._db.executemany("DELETE FROM sessions WHERE source = ? AND agent = ? AND id = ?", keys)
-        return keys
 
     def forget_samples(self, stored_before: float, now: float) -> list[tuple[int, str]]:
         """Deletes a page of them, and returns each one's sequence number and experiment."""

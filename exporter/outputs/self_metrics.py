@@ -47,7 +47,7 @@ def self_families(state: Published) -> list[Family]:
         one("config_valid", "0 while the config on disk is invalid.", health.is_config_valid),
         one("recounting", "1 while the logs are read again for a new rule.", state.is_recounting),
         one("set_aside", "Rules and splits that are not run, as they hung.", state.set_aside),
-        one("sessions", "Sessions on disk.", health.sessions),
+        one("sessions", "Sessions on disk, or known from traces.", health.sessions),
         one("unreadable_sessions", "Sessions that cannot be read.", health.unreadable_sessions),
         one("unreadable_roots", "Roots that are missing or closed.", health.unreadable_roots),
         one("arms", "Arms that have had a session, skips included.",

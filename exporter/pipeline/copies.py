@@ -88,7 +88,7 @@ class Copies:
             self._new.add(key)
         return None
 
-    def _agents_of(self, source: Source) -> dict[str, bool]:
+    def _agents_of(self, source: SourceOfAgents) -> dict[str, bool]:
         """Each agent, and whether it has a folder."""
         if source.name not in self._agents:
             present = dict.fromkeys(list_agent_folders(source, Problems()) or (), True)
@@ -110,7 +110,7 @@ def handed_over(rows: Iterable[tuple[SessionKey, Session, SessionKey]], plan: Pl
     return Batch(updates, bridge.deltas(), [], Problems())
 
 
-def _as_copy(source: Source, key: SessionKey, session: Session) -> Update:
+def _as_copy(source: SourceOfAgents, key: SessionKey, session: Session) -> Update:
     stamp, modified = probe(source, key)
     copy = structs.replace(session, copy_end=source.end(key))
     return Update(key, copy, LogState.DONE, stamp, modified, copy.copy_end != session.copy_end)
@@ -139,14 +139,14 @@ def _assignments(session: Session) -> set[tuple[str, str | None, float]]:
     return {(name, member.variant, member.at) for name, member in session.arms.items()}
 
 
-def _goes_further(source: Source, key: SessionKey, other: SessionKey, row: Session) -> bool:
+def _goes_further(source: SourceOfAgents, key: SessionKey, other: SessionKey, row: Session) -> bool:
     reached = row.position
     with suppress(FileNotFoundError):
         reached = max(reached, source.end(other))
     return source.end(key) > reached
 
 
-def _rank(source: Source, key: SessionKey) -> tuple[int, bool, int, str]:
+def _rank(source: SourceOfAgents, key: SessionKey) -> tuple[int, bool, int, str]:
     """The original comes first: the longest log, then the root's own, then the oldest folder."""
-    made = os.lstat(next(iter(source.folders(key)))).st_ctime_ns
+    made = os.lstat(source.place(key)).st_ctime_ns
     return -source.end(key), bool(key.agent), made, key.agent

@@ -148,7 +148,7 @@ class Enroller:
             except OSError as error:
                 if not session.can_enroll:
                     return session
-                raise Unavailable(explain(error, next(iter(source.folders(key))))) from None
+                raise Unavailable(explain(error, source.place(key))) from None
             session.cursor, facts = reading.cursor, reading.facts
             if not reading.more:
                 return fold(session, facts, plan).session

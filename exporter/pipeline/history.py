@@ -15,14 +15,14 @@ from exporter.core.facts import SessionKey
 from exporter.core.problems import Problems
 from exporter.core.session import Session
 from exporter.sources.listing import list_sessions
-from exporter.sources.source import END, Source
+from exporter.sources.source import END, FolderSource
 
 
 class HistoryFound(Exception):
     """History has turned up before anything was counted, so it can be the first replay."""
 
 
-def ends_of_logs(sources: Iterable[Source]) -> Iterator[tuple[SessionKey, int]]:
+def ends_of_logs(sources: Iterable[FolderSource]) -> Iterator[tuple[SessionKey, int]]:
     for source in sources:
         for key in list_sessions([source], Problems()):
             try:
@@ -33,7 +33,7 @@ def ends_of_logs(sources: Iterable[Source]) -> Iterator[tuple[SessionKey, int]]:
                 yield key, END  # its history is whatever it holds once it can be read
 
 
-def with_history(source: Source, key: SessionKey, session: Session, since: float) -> Session:
+def with_history(source: FolderSource, key: SessionKey, session: Session, since: float) -> Session:
     """The session with all its log as history, if that is unread and older than `since`."""
     if session.history is None and not session.position:
         with suppress(OSError):  # the reading reports it
@@ -42,5 +42,5 @@ def with_history(source: Source, key: SessionKey, session: Session, since: float
     return session
 
 
-def probe(source: Source, key: SessionKey) -> tuple[int, float]:
-    return source.probe(os.path.dirname(next(iter(source.folders(key)))), key.id)
+def probe(source: FolderSource, key: SessionKey) -> tuple[int, float]:
+    return source.probe(os.path.dirname(source.place(key)), key.id)

@@ -24,8 +24,11 @@ class Housekeeping:
         """Deletes some of what has expired. True while there may be more."""
         now, settings, ledger = self._clock(), self._settings, self._books.ledger
         with ledger.transaction():
-            sessions = ledger.forget_sessions(now - settings.session_retention_days * _DAY)
-            self._books.journal.forget(sessions)
+            expired, journal = now - settings.session_retention_days * _DAY, self._books.journal
+            # Nobody deletes a session from traces, so its time runs from its last turn.
+            sessions = ledger.gone_before(expired) + journal.last_traced_before(expired)
+            ledger.forget_sessions(sessions)
+            journal.forget(sessions)
             samples = ledger.forget_samples(now - settings.sample_retention_days * _DAY, now)
         delivered = self._books.metadata.delivered
         if lost := [name for number, name in samples if number > delivered.get(name, number)]:

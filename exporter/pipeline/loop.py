@@ -12,6 +12,7 @@ from exporter.core.snapshot import Snapshot
 from exporter.ledger.database import InPlace
 from exporter.ledger.journal import Journal
 from exporter.ledger.schema import FILE
+from exporter.ledger.traces import Turns
 from exporter.ledger.view import LedgerView
 from exporter.ledger.volume import tend_spare
 from exporter.outputs.callbacks import Callbacks
@@ -20,6 +21,7 @@ from exporter.pipeline.bookkeeper import Bookkeeper
 from exporter.pipeline.enroller import Enroller
 from exporter.pipeline.history import HistoryFound
 from exporter.pipeline.housekeeping import Housekeeping
+from exporter.pipeline.intake import Intake
 from exporter.pipeline.notices import why_silent
 from exporter.pipeline.scheduler import Scheduler
 from exporter.pipeline.scorer import Scorer
@@ -30,6 +32,7 @@ from exporter.problem_log import Clock, ProblemLog, log
 from exporter.sources import sources_for
 from exporter.sources.listing import is_root_readable
 from exporter.sources.notifier import Notifier
+from exporter.sources.source import with_folders
 from exporter.sources.sweep import Sweep
 
 RULE_RETRY_SECONDS = 600
@@ -58,9 +61,10 @@ class Loop:
         self._inbox = inbox
         settings = config().settings
         path = settings.data_folder() / FILE
-        self._sources = sources_for(settings)
         tend_spare(path.parent)
         journal = stack.enter_context(closing(Journal(path.parent)))
+        self._sources = sources_for(settings, Turns(journal))
+        self._with_folders = with_folders(self._sources)
         books = Bookkeeper(path, journal, settings, problems, clock, publish)
         self._books = stack.enter_context(closing(books))
         self._files = InPlace(path, journal.path)
@@ -69,10 +73,12 @@ class Loop:
         self._callbacks = stack.enter_context(closing(callbacks))
         self._follow_callbacks()
         self._tailer = Tailer(self._sources, self._books, health, clock)
-        self._sweep = Sweep(self._sources)
+        self._sweep = Sweep(self._with_folders)
         notifier = None
-        if settings.notifications:
-            notifier = Notifier(self._sources, inbox.put, partial(problems.report, Failed.watch))
+        if settings.notifications and self._with_folders:
+            notifier = Notifier(
+                self._with_folders, inbox.put, partial(problems.report, Failed.watch)
+            )
             stack.callback(notifier.close)
         self._scheduler = Scheduler(self._tailer, self._sweep, notifier, health, problems, clock)
         self._enroller = Enroller(
@@ -87,7 +93,12 @@ class Loop:
         scorer = Scorer(
             self._sources, journal, self._view, lambda: books.snapshot, clock, lambda: inbox.put([])
         )
-        self.stores = Stores(self._view, self._enroller, scorer)
+        self._intake = None
+        if settings.traces:
+            self._intake = Intake(
+                journal, settings, lambda: config().declared.plan, problems, clock
+            )
+        self.stores = Stores(self._view, self._enroller, scorer, self._intake)
         self._is_time_to_save = Every(5)
         self._is_time_to_prune = Every(60)
         self._is_time_to_prune_more = Every(0.5)
@@ -97,7 +108,11 @@ class Loop:
 
     @property
     def is_busy(self) -> bool:
-        return self._scheduler.is_busy
+        return self._scheduler.is_busy or self._has_more_traces
+
+    @property
+    def _has_more_traces(self) -> bool:
+        return bool(self._intake and self._intake.has_more)
 
     def start(self, is_stopping: Callable[[], bool]) -> None:
         self._is_stopping = is_stopping
@@ -118,7 +133,8 @@ class Loop:
         """Returns the changed paths, as soon as there is something to do."""
         paths: list[str] = []
         with suppress(Empty):
-            paths += self._inbox.get(timeout=self._scheduler.seconds_to_wait())
+            seconds = 0 if self._has_more_traces else self._scheduler.seconds_to_wait()
+            paths += self._inbox.get(timeout=seconds)
             while True:
                 paths += self._inbox.get_nowait()
         return paths
@@ -129,6 +145,8 @@ class Loop:
         self._files.check()
         if self._view.damage:
             raise self._view.damage
+        if self._intake:
+            self._intake.step()
         try:
             self._scheduler.step(paths)
         except HistoryFound:
@@ -150,6 +168,8 @@ class Loop:
         if not self._books.metadata.replayed:
             return
         deadline = time.monotonic() + _DRAIN_SECONDS
+        while self._intake and self._intake.hurry() and time.monotonic() < deadline - 1:
+            pass
         self._scheduler.catch_up()
         with suppress(HistoryFound):  # the next start finds it again
             while self._scheduler.is_behind and time.monotonic() < deadline:
@@ -174,7 +194,7 @@ class Loop:
             self._save()
             self._housekeeping.check_space(self._health)
             self._health.unreadable_roots = sum(
-                not is_root_readable(source) for source in self._sources.values()
+                not is_root_readable(source) for source in self._with_folders.values()
             )
             self._explain_silence()
             if not self._scheduler.is_behind:
@@ -192,9 +212,10 @@ class Loop:
         if self._scheduler.is_behind:
             return
         found = self._sweep.sources_with_sessions()
-        notice = why_silent(
-            self._sources, self._books.snapshot, found, self._books.metadata.has_read
-        )
+        snapshot, has_read = self._books.snapshot, self._books.metadata.has_read
+        of_logs = why_silent(self._with_folders, snapshot, found, has_read)
+        of_traces = self._intake.why_silent(snapshot) if self._intake else None
+        notice = "; ".join(filter(None, (of_logs, of_traces))) or None
         if notice and notice != self._health.notice:
             log.warning("%s", notice)
         self._health.notice = notice

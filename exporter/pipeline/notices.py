@@ -5,15 +5,17 @@ from collections.abc import Mapping
 
 from exporter.core.snapshot import Snapshot
 from exporter.sources.listing import why_no_sessions
-from exporter.sources.source import Source
+from exporter.sources.source import FolderSource
 
 _MANY_SESSIONS = 3  # fewer may well be waiting for their first turn
 
 
 def why_silent(
-    sources: Mapping[str, Source], snapshot: Snapshot, found: set[str], has_read: bool
+    sources: Mapping[str, FolderSource], snapshot: Snapshot, found: set[str], has_read: bool
 ) -> str | None:
     """`found` names the sources that have sessions on disk."""
+    if not sources:
+        return None
     if empty := [source for name, source in sources.items() if name not in found]:
         return "; ".join(map(why_no_sessions, empty))
     if snapshot.arms:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from msgspec import structs
 
@@ -18,6 +18,7 @@ from exporter.errors import UserError
 from exporter.ledger.database import Unavailable, pack, unpack
 from exporter.ledger.journal import FILE, Journal
 from exporter.ledger.schema import SESSION
+from exporter.ledger.traces import Turns
 from exporter.pipeline.children import with_parents
 from exporter.pipeline.copies import Copies
 from exporter.pipeline.given_outcomes import GivenOutcomes
@@ -29,7 +30,7 @@ from exporter.pipeline.totals import add_batch
 from exporter.problem_log import ProblemLog, log
 from exporter.sources import sources_for
 from exporter.sources.listing import list_sessions, why_no_sessions
-from exporter.sources.source import END
+from exporter.sources.source import END, with_folders
 
 
 def fold_once(
@@ -41,20 +42,35 @@ def fold_once(
 
     `outcomes` win over those in the logs and the journal.
     """
+    try:
+        with ExitStack() as stack:
+            return _fold(config, _open_journal(config.settings, stack), on_session, outcomes)
+    except Unavailable as error:
+        raise UserError(f"cannot read the enrollments: {error}") from None
+
+
+def _fold(
+    config: Config,
+    journal: Journal | None,
+    on_session: Callable[[SessionKey, Session], None] | None,
+    outcomes: Sequence[Outcome],
+) -> Snapshot:
     settings = config.settings
-    sources = sources_for(settings)
-    for source in sources.values():
+    sources = sources_for(settings, Turns(journal) if journal else None)
+    folders = with_folders(sources)
+    for source in folders.values():
         if not (os.path.isdir(source.root) and os.access(source.root, os.R_OK | os.X_OK)):
             raise UserError(why_no_sessions(source))
     problems, problem_log, events_read = Problems(), ProblemLog(), 0
-    keys = list(list_sessions(sources.values(), problems))
+    keys = list(list_sessions(folders.values(), problems))
+    keys += journal.traced() if journal and settings.traces else ()
     problem_log.report_all(problems)
 
     plan = config.declared.plan.from_scratch()
     snapshot = Snapshot(plan)
     given = GivenOutcomes(outcomes, sources)
     unread = Session(history=END)
-    known = (job for job in _jobs(settings, keys, unread) if job[0].source in sources)
+    known = (job for job in _jobs(journal, keys, unread) if job[0].source in sources)
     jobs = given.added_to(Copies(sources, dict.fromkeys(keys, unread).get).without_copies(known))
     batches = replay(sources, plan, jobs, len(keys), time.time())
     kept: dict[SessionKey, bytes] = {}  # the sessions that may yet gain a child's work
@@ -89,7 +105,7 @@ def fold_once(
     if totals[Dropped.unreadable] and not events_read:
         raise UserError("no session could be read, for the reason above")
     found = {key.source for key in keys}
-    if notice := why_silent(sources, snapshot, found, events_read > 0):
+    if notice := why_silent(folders, snapshot, found, events_read > 0):
         log.warning("%s", notice)
     if totals:
         counts = (f"{count:,} {kind.name}" for kind, count in totals.items())
@@ -97,17 +113,20 @@ def fold_once(
     return structs.replace(snapshot, replayed=True)
 
 
-def _jobs(settings: Settings, keys: list[SessionKey], unread: Session) -> Iterator[Job]:
-    """With the enrollments of the data folder, if it has any."""
+def _open_journal(settings: Settings, stack: ExitStack) -> Journal | None:
+    """That of the data folder, if it has one."""
     folder = settings.data_folder()
     if settings.data_dir and not os.access(folder, os.X_OK):
         raise UserError(f"the data folder {folder} does not exist, or is not yours to read")
-    if not os.path.exists(folder / FILE):
-        yield from ((key, unread, []) for key in keys)
-        return
-    try:
-        with closing(Journal(folder, read_only=True)) as journal:
-            for key in dict.fromkeys((*keys, *journal.without_log())):
-                yield key, unread, journal.facts_for(key, unread)
-    except Unavailable as error:
-        raise UserError(f"cannot read the enrollments: {error}") from None
+    if os.path.exists(folder / FILE):
+        return stack.enter_context(closing(Journal(folder, read_only=True)))
+    if settings.traces:
+        raise UserError(f"{folder} holds no traces; give the --data-dir of `serve --traces`")
+    return None
+
+
+def _jobs(journal: Journal | None, keys: list[SessionKey], unread: Session) -> Iterator[Job]:
+    if journal is None:
+        return ((key, unread, []) for key in keys)
+    everyone = dict.fromkeys((*keys, *journal.without_log()))
+    return ((key, unread, journal.facts_for(key, unread)) for key in everyone)

@@ -202,7 +202,7 @@ class _Reader:
                 change = ChildChange(key, before, folded.session, is_live, folded.turns)
                 self.batch.child_changes.append(change)
         for reason in folded.refused:
-            self.batch.problems.add(reason, repr(next(iter(source.folders(key)))))
+            self.batch.problems.add(reason, repr(source.place(key)))
         for end, session in folded.turns:
             if session.arms:
                 self.batch.turns.append((key, end, session))
@@ -251,7 +251,7 @@ def _differ(before: Session, after: Session, facts: list[Fact]) -> bool:
 
 
 def _failed_path(source: Source, key: SessionKey, error: OSError) -> str:
-    folder = next(iter(source.folders(key)))
+    folder = source.place(key)
     name = str(error.filename or key.id)
     return folder if name in folder else f"{folder}/{name}"
 

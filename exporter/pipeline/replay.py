@@ -8,7 +8,7 @@ from itertools import chain, islice
 from exporter.core.plan import Plan
 from exporter.pipeline.children import HeldChildren
 from exporter.pipeline.reader import Batch, BatchReader, Job, LogState
-from exporter.sources.source import Source
+from exporter.sources.source import Source, with_folders
 
 _BUDGET = 16 << 20
 _BATCH_BYTES = 32 << 20
@@ -21,9 +21,9 @@ def replay(
     sources: Mapping[str, Source], plan: Plan, jobs: Iterable[Job], count: int, now: float
 ) -> Generator[Batch, None, None]:
     """Yields batches until every job is done. Commit each before taking the next."""
-    waiting = iter(jobs)
+    waiting, folders = iter(jobs), with_folders(sources)
     first = list(islice(waiting, _SAMPLED))
-    mean_bytes = _SESSION_OVERHEAD + _total_size(sources, first) // max(len(first), 1)
+    mean_bytes = _SESSION_OVERHEAD + _total_size(folders, first) // max(len(first), 1)
     batch_size = max(_BATCH_BYTES // mean_bytes, 1)
     waiting = chain(first, waiting)
     unfinished: deque[Job] = deque()
@@ -42,7 +42,8 @@ def replay(
         batches: Iterable[Batch] = map(
             BatchReader(sources, plan, _BUDGET, now), iter(next_jobs, [])
         )
-        if count > 2 * batch_size:
+        # Traces are read through a database connection, which a worker cannot inherit.
+        if count > 2 * batch_size and len(folders) == len(sources):
             # Slow to import, and small roots do without.
             from exporter.pipeline.workers import Workers
 
@@ -61,5 +62,5 @@ def _total_size(sources: Mapping[str, Source], jobs: list[Job]) -> int:
     total = 0
     for key, *_ in jobs:
         with suppress(OSError):
-            total += sources[key.source].end(key)
+            total += sources[key.source].end(key) if key.source in sources else 0
     return total

@@ -135,7 +135,7 @@ class Scheduler:
         problems = Problems()
         keys = self._sweep.sweep(self._clock(), problems, everything=everything)
         self._problems.report_all(problems)
-        self._health.sessions = len(self._sweep)
+        self._health.sessions = len(self._sweep) + self._tailer.count_traced()
         return keys
 
     def _choose_what_to_poll(self, now: float) -> None:

@@ -16,7 +16,7 @@ from exporter.ledger.journal import Journal, SentOutcome
 from exporter.ledger.view import LedgerView
 from exporter.problem_log import Clock
 from exporter.sources.listing import list_agent_folders
-from exporter.sources.source import Source
+from exporter.sources.source import Source, with_folders
 
 
 def find_sessions(
@@ -66,6 +66,7 @@ class Scorer:
         wake_the_fold: Callable[[], None],
     ) -> None:
         self._sources = sources
+        self._with_folders = with_folders(sources)
         self._journal = journal
         self._view = view
         self._snapshot = snapshot
@@ -79,14 +80,14 @@ class Scorer:
         """
         folders = {
             (source.name, agent)
-            for source in self._sources.values()
+            for source in self._with_folders.values()
             for agent in list_agent_folders(source, Problems()) or ()
         }
         names, now = [outcome.session for outcome in outcomes], self._clock()
         found = find_sessions(
             set(names),
             self._sources,
-            {agent for _, agent in folders} | {arm.agent for arm in self._snapshot().arms},
+            {"", *(agent for _, agent in folders), *(arm.agent for arm in self._snapshot().arms)},
             lambda keys: self._known_among(keys, folders, principal),
         )
         entries = [

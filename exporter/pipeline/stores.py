@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from exporter.ledger.view import LedgerView
 from exporter.pipeline.enroller import Enroller
+from exporter.pipeline.intake import Intake
 from exporter.pipeline.scorer import Scorer
 
 
@@ -11,3 +12,4 @@ class Stores(Struct, frozen=True):
     view: LedgerView
     enroller: Enroller
     scorer: Scorer
+    intake: Intake | None  # None unless traces are taken

@@ -5,7 +5,7 @@ from contextlib import closing
 from itertools import chain
 from time import time
 
-from exporter.core.facts import SessionKey
+from exporter.core.facts import TRACES, SessionKey
 from exporter.core.recount import missed_rules
 from exporter.core.session import Session
 from exporter.outputs.published import Health
@@ -18,7 +18,7 @@ from exporter.pipeline.reader import Batch, Job, fold_batch, read_batch
 from exporter.pipeline.recounts import Recounts
 from exporter.pipeline.replay import replay
 from exporter.problem_log import Clock
-from exporter.sources.source import Source
+from exporter.sources.source import Source, with_folders
 
 
 class Tailer:
@@ -30,12 +30,14 @@ class Tailer:
         clock: Clock,
     ) -> None:
         self._sources = sources
+        self._with_folders = with_folders(sources)
         self._books = books
         self._health = health
         self._clock = clock
         self._journal = books.journal
         self._recounts = Recounts()
         self._heirs: dict[SessionKey, SessionKey] = {}  # found by the last reading
+        self._traced = 0, 0
         self._last_enrollment = min(books.metadata.last_enrollment, books.journal.last)
 
     @property
@@ -46,6 +48,12 @@ class Tailer:
     @property
     def has_new_enrollments(self) -> bool:
         return self._last_enrollment < self._journal.last
+
+    def count_traced(self) -> int:
+        """The sessions from traces. They are counted again only when the journal has grown."""
+        if TRACES in self._sources and self._traced[0] != self._journal.last:
+            self._traced = self._journal.last, self._journal.count_traced()
+        return self._traced[1]
 
     def unreadable(self) -> list[SessionKey]:
         return list(self._books.unreadable)
@@ -125,22 +133,28 @@ class Tailer:
 
     def _find_history(self) -> None:
         """Notes what each new root holds. Until the first replay has counted, all are new."""
-        books, sources = self._books, self._sources.values()
+        books, sources = self._books, self._with_folders.values()
         is_first = not (books.metadata.replayed or books.snapshot.arms)
         roots = {} if is_first else books.metadata.roots
         new = [source for source in sources if source.root not in roots]
         ends = ends_of_logs(new)
         if is_first:
             self._last_enrollment = self._journal.last
-            ends = chain(ends, ((key, 0) for key in self._journal.without_log()))
-        if new:
+            traces = self._sources.get(TRACES)
+            traced = ((key, traces.end(key)) for key in self._journal.traced()) if traces else ()
+            ends = chain(ends, traced, ((key, 0) for key in self._journal.without_log()))
+        if new or is_first:
             roots = roots | {source.root: time() for source in new}  # the clock that dates files
             books.add_history(ends, roots=roots, last_enrollment=self._last_enrollment)
 
     def _fold_without_reading(self, keys: Iterable[SessionKey]) -> list[SessionKey]:
-        """Returns the other keys: an enrollment's effect depends on the log, so those are read."""
+        """Returns the other keys, to be read.
+
+        An enrollment's effect depends on the log, and a session from traces may have new turns.
+        """
         wanted = list(dict.fromkeys(key for key in keys if key.source in self._sources))
-        updates = {u.key: u for u in self._books.last_updates(wanted) if not u.session.can_enroll}
+        logged = [key for key in wanted if key.source != TRACES]
+        updates = {u.key: u for u in self._books.last_updates(logged) if not u.session.can_enroll}
         news = (
             (updates[key], [f for entry in entries for f in entry.news_for(updates[key].session)])
             for key, entries in self._journal.entries_of(updates).items()
@@ -150,12 +164,15 @@ class Tailer:
 
     def _live_jobs(self, keys: Iterable[SessionKey]) -> Generator[Job, None, None]:
         for key in keys:
-            if not (source := self._sources.get(key.source)):
+            if key.source not in self._sources:
                 continue
-            since = self._books.metadata.roots[source.root]
-            session = with_history(source, key, self._books.session(key), since)
+            session = self._books.session(key)
+            if source := self._with_folders.get(key.source):
+                session = with_history(
+                    source, key, session, self._books.metadata.roots[source.root]
+                )
             may_leave = not self._books.snapshot.plan.may_end.isdisjoint(session.arms)
-            if not (session.can_enroll or may_leave or self.has_new_enrollments):
+            if source and not (session.can_enroll or may_leave or self.has_new_enrollments):
                 yield key, session, []
                 continue
             # Held while the log is read, so an entry comes wholly before or after the reading.

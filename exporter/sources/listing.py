@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from exporter.core.facts import SessionKey
 from exporter.core.problems import Dropped, Problems
 from exporter.sources.files import explain, subfolders
-from exporter.sources.source import Source
+from exporter.sources.source import FolderSource
 from exporter.text import is_text
 
 
-def list_agent_folders(source: Source, problems: Problems) -> dict[str, str] | None:
+def list_agent_folders(source: FolderSource, problems: Problems) -> dict[str, str] | None:
     """Each agent's folder of sessions, or None while the root cannot be read."""
     try:
         folders = source.agent_folders(problems)
@@ -32,14 +32,14 @@ def list_session_ids(path: str, problems: Problems) -> list[str] | None:
         return None
 
 
-def list_sessions(sources: Iterable[Source], problems: Problems) -> Iterator[SessionKey]:
+def list_sessions(sources: Iterable[FolderSource], problems: Problems) -> Iterator[SessionKey]:
     for source in sources:
         for agent, path in (list_agent_folders(source, problems) or {}).items():
             for session_id in sorted(list_session_ids(path, problems) or ()):
                 yield SessionKey(source.name, agent, session_id)
 
 
-def is_root_readable(source: Source) -> bool:
+def is_root_readable(source: FolderSource) -> bool:
     try:
         source.agent_folders(Problems())
     except OSError:
@@ -47,7 +47,7 @@ def is_root_readable(source: Source) -> bool:
     return True
 
 
-def why_no_sessions(source: Source) -> str:
+def why_no_sessions(source: FolderSource) -> str:
     problems = Problems()
     try:
         source.agent_folders(problems)

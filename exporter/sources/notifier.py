@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from watchfiles import watch
 
 from exporter.core.facts import SessionKey
-from exporter.sources.source import Source
+from exporter.sources.source import FolderSource
 from exporter.sources.sweep import Agent
 from exporter.text import is_text
 
@@ -22,7 +22,7 @@ class Notifier:
 
     def __init__(
         self,
-        sources: Mapping[str, Source],
+        sources: Mapping[str, FolderSource],
         deliver: Callable[[list[str]], None],
         on_failure: Callable[[str], None],
     ) -> None:

@@ -1,6 +1,6 @@
 """What an agent server's module provides."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Protocol, runtime_checkable
 
 from msgspec import Raw, Struct
@@ -33,11 +33,7 @@ class Source(Protocol):
     """Methods raise `FileNotFoundError` for what is gone, and another `OSError` if unreadable."""
 
     name: str
-    root: str
     has_children: bool  # it may say `ChildOf`
-
-    def agent_folders(self, problems: Problems) -> dict[str, str]:
-        """For each agent, the folder that holds its sessions' folders."""
 
     def folder_name(self, session_id: str) -> str:
         """The name of the folder that a session has, given the id that its agent knows it by.
@@ -45,11 +41,8 @@ class Source(Protocol):
         Raises `ValueError` for an id that no session can have.
         """
 
-    def folders(self, key: SessionKey) -> Iterable[str]:
-        """The folders to watch for changes to the session. The first is the session's own."""
-
-    def probe(self, agent_folder: str, session_id: str) -> tuple[int, float]:
-        """The session's stamp and modification time, found cheaply."""
+    def place(self, key: SessionKey) -> str:
+        """Where the session is, for a message."""
 
     def end(self, key: SessionKey) -> int:
         """The position that a reading would now reach."""
@@ -65,6 +58,22 @@ class Source(Protocol):
     ) -> Reading:
         """Reads on from `cursor` to the position `until`, or for about `budget` bytes."""
 
+
+@runtime_checkable
+class FolderSource(Source, Protocol):
+    """A source whose sessions are folders under a root."""
+
+    root: str
+
+    def agent_folders(self, problems: Problems) -> dict[str, str]:
+        """For each agent, the folder that holds its sessions' folders."""
+
+    def folders(self, key: SessionKey) -> Iterable[str]:
+        """The folders to watch for changes to the session. The first is the session's own."""
+
+    def probe(self, agent_folder: str, session_id: str) -> tuple[int, float]:
+        """The session's stamp and modification time, found cheaply."""
+
     def why_empty(self) -> str:
         """The likely reason that the root shows no sessions."""
 
@@ -73,7 +82,7 @@ class Source(Protocol):
 
 
 @runtime_checkable
-class SourceOfAgents(Source, Protocol):
+class SourceOfAgents(FolderSource, Protocol):
     """One whose root can hold several agents, so that a log may be in it twice."""
 
     def excerpt(self, key: SessionKey, end: int) -> bytes:
@@ -81,3 +90,7 @@ class SourceOfAgents(Source, Protocol):
 
     def renamed_from(self, key: SessionKey) -> str | None:
         """The other session id that the log ends under, if there is no log of that name now."""
+
+
+def with_folders(sources: Mapping[str, Source]) -> dict[str, FolderSource]:
+    return {name: source for name, source in sources.items() if isinstance(source, FolderSource)}

@@ -15,7 +15,7 @@ from exporter.core.facts import SessionKey
 from exporter.core.problems import Problems
 from exporter.sources.files import stamp_of, trusted_stamp
 from exporter.sources.listing import list_agent_folders, list_session_ids
-from exporter.sources.source import MISSING, UNSURE, Source
+from exporter.sources.source import MISSING, UNSURE, FolderSource
 
 RECENT_SECONDS = 3600
 MAX_RECENT = 512
@@ -73,7 +73,7 @@ class _AgentFolder:
 
 
 class Sweep:
-    def __init__(self, sources: Mapping[str, Source]) -> None:
+    def __init__(self, sources: Mapping[str, FolderSource]) -> None:
         self._sources = sources
         self._folders: dict[Agent, _AgentFolder] = {}
         self._recent: dict[SessionKey, float] = {}

@@ -13,6 +13,7 @@ from exporter.web.ofrep import OfrepRoute
 from exporter.web.outcomes import OutcomesRoute
 from exporter.web.page import PageRoutes
 from exporter.web.results import ResultsRoute
+from exporter.web.traces import TRACES_PATH, TracesRoute
 
 
 def make_app(context: Context) -> App[Request, Response]:
@@ -24,6 +25,7 @@ def make_app(context: Context) -> App[Request, Response]:
     app.add_route("/-/healthy", monitoring, suffix="healthy")
     app.add_route("/-/ready", monitoring, suffix="ready")
     app.add_route("/v1/abs", ResultsRoute(context))
+    app.add_route(TRACES_PATH, TracesRoute(context))
     app.add_route("/v1/enrollments", EnrollmentRoute(context))
     app.add_route("/v1/outcomes", OutcomesRoute(context))
     app.add_route("/ofrep/v1/evaluate/flags", ofrep)

@@ -11,12 +11,13 @@ from waitress.channel import HTTPChannel
 from waitress.server import create_server
 
 from exporter.errors import UserError
+from exporter.web.bodies import LargeBodies, channel_for
 
 MAX_BODY_BYTES = 64 << 10
 _MAX_CONNECTIONS = 500
 
 
-def serve_in_background(app: Any, host: str, port: int) -> str:
+def serve_in_background(app: Any, host: str, port: int, large: LargeBodies | None = None) -> str:
     """Serves until the process ends, and returns the URL."""
     is_ipv6 = ":" in host
     try:
@@ -34,7 +35,7 @@ def serve_in_background(app: Any, host: str, port: int) -> str:
     limit = _connection_limit()
     sockets: dict[int, Any] = {}
     # Waitress buffers both directions on one thread, so a slow client never holds a worker.
-    create_server(
+    server = create_server(
         app,
         map=sockets,
         sockets=[listener],
@@ -47,7 +48,11 @@ def serve_in_background(app: Any, host: str, port: int) -> str:
         max_request_header_size=MAX_BODY_BYTES,
         max_request_body_size=MAX_BODY_BYTES,
         outbuf_overflow=1 << 30,  # never to a temporary file: the root may be read-only
+        inbuf_overflow=1 << 40,  # nor may a prompt reach the disk
+        recv_bytes=256 << 10,
     )
+    if large:
+        server.channel_class = channel_for(large, sockets)  # type: ignore[union-attr]
     threading.Thread(target=_serve, args=(sockets, limit), name="http", daemon=True).start()
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if is_ipv6 else f"http://{host}:{port}"

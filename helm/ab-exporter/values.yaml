@@ -22,8 +22,8 @@ experiments: {}
 # Whole .yaml, .py or .json files by file name, passed on exactly as they are.
 experimentFiles: {}
 
-# The keys of exporter.yaml, less those that the chart sets: the roots, `data_dir`, `tokens_file`,
-# `listen` and `stay_up`.
+# The keys of exporter.yaml, less those that the chart sets: the roots, `traces`, `data_dir`,
+# `tokens_file`, `listen` and `stay_up`.
 settings:
   linger_seconds: 20  # a little over the scrape interval
 
@@ -43,7 +43,13 @@ agent:
     annotations: {}
 replicas: 1
 
-# The volume that holds the agent's logs.
+# Take the agent's OpenTelemetry traces. It needs a token, from `auth`.
+traces:
+  enabled: false
+  # Point the agent's OTEL_* variables at the exporter. false if it already sends traces elsewhere.
+  agentVariables: true
+
+# The volume that holds the agent's logs. With both roots "", there is none.
 state:
   # Folders within the volume. "" turns a source off.
   agentSdkRoot: "."

@@ -20,7 +20,15 @@ from exporter.core.rules import Event
 from tests.deploy.helm import CHART
 
 PATH = CHART / "values.schema.json"
-_SET_BY_CHART = ("state_root", "openhands_root", "data_dir", "tokens_file", "listen", "stay_up")
+_SET_BY_CHART = (
+    "state_root",
+    "openhands_root",
+    "traces",
+    "data_dir",
+    "tokens_file",
+    "listen",
+    "stay_up",
+)
 _TEXT = {"type": "string", "minLength": 1}
 _NAME = {"pattern": r"\S", "maxLength": MAX_NAME_LENGTH}
 

@@ -15,6 +15,7 @@ from exporter.fleet.credentials import prometheus_headers
 from tests.deploy.helm import SCENARIOS
 from tests.deploy.pod import NAME, Pod
 from tests.sources.openhands.conversation import Conversation
+from tests.support import spans
 from tests.support.logs import Log
 from tests.support.process import COMMAND, ENVIRONMENT, Served, eventually, run
 
@@ -47,6 +48,24 @@ def test_each_scenarios_config_is_valid(helm, tmp_path, scenario):
     assert listed.stderr == ""
     files = manifests.all("ConfigMap")["r-ab-exporter-experiments"]["data"]
     assert len(json.loads(listed.stdout)["abs"]) == len(files)
+
+
+def test_the_agents_variables_lead_its_traces_to_the_exporter(helm, tmp_path, start):
+    pod = Pod(manifests := helm.scenario("traces"), tmp_path, SECRETS)
+    assert [claim["metadata"]["name"] for claim in manifests.claims] == ["ab-ledger"]
+    served, env = start(pod), pod.env(manifests.container("agent"))
+    path = env["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"].removeprefix(env["AB_EXPORTER_URL"])
+    headers = dict([env["OTEL_EXPORTER_OTLP_TRACES_HEADERS"].split("=")])
+    flag = spans.flag("small", key="small-model")
+    body = spans.as_json(spans.trace(spans.agent(spans.model(name="my-finetune"), events=[flag])))
+    assert served.get(path, body, headers | {"Content-Type": "application/json"})[0] == 200
+    served.shows("cost_usd_total", 0.0042, variant="small")
+
+
+def test_standalone_needs_no_claim_and_no_node_for_traces(helm):
+    pod = helm.scenario("traces", "--set", "mode=standalone,agent.image=").pod
+    assert "affinity" not in pod
+    assert "state" not in [mount["name"] for mount in pod["containers"][0]["volumeMounts"]]
 
 
 def test_it_serves_the_right_totals_and_follows_an_upgrade(helm, tmp_path, start):

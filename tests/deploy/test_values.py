@@ -33,6 +33,12 @@ def test_the_schema_follows_the_config_types():
     ("values", "hint"),
     [
         ("replica: 2", "replica"),
+        (AGENT + "traces: {enabled: true}", "auth.token.secret"),
+        (
+            "traces: {enabled: true}\nauth: {token: {secret: s}}\n"
+            "agent: {image: mine, env: [{name: OTEL_EXPORTER_OTLP_ENDPOINT, value: theirs}]}",
+            "traces.agentVariables=false",
+        ),
         ("agent: {imag: mine}", "imag"),
         ("image: {tag: 1.10}", "tag"),
         ("settings: {max_arm: 9}", "max_arm"),

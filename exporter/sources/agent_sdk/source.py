@@ -63,6 +63,9 @@ class AgentSdk:
     def folder_name(self, session_id: str) -> str:
         return session_id
 
+    def place(self, key: SessionKey) -> str:
+        return next(iter(self.folders(key)))
+
     def folders(self, key: SessionKey) -> Iterable[str]:
         return (os.path.dirname(self._log(key)),)
 

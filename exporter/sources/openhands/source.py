@@ -41,6 +41,9 @@ class OpenHands:
             return name
         raise ValueError("the session id must be the UUID of an OpenHands conversation")
 
+    def place(self, key: SessionKey) -> str:
+        return next(iter(self.folders(key)))
+
     def folders(self, key: SessionKey) -> Iterable[str]:
         return f"{self.root}/{key.id}", f"{self.root}/{key.id}/{EVENTS}"
 

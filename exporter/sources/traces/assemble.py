@@ -17,6 +17,7 @@ from exporter.core.problems import Dropped, Problems
 from exporter.sources.traces.decode import short_hash
 from exporter.sources.traces.records import Change, Flag, Kind, Span, Turn
 
+MAX_SPANS = 20_000
 _AGENTS = (Kind.AGENT, Kind.CHAIN)
 _CALLS = (Kind.MODEL, Kind.TOOL)
 _MAX_FLAG_LEVELS = 16
@@ -34,18 +35,20 @@ class Patience(Struct, frozen=True):
 class Assembled(Struct):
     changes: list[Change] = []
     next_look: int | None = None  # when waiting spans are due, if there are any
+    is_closed: bool = False  # it has too many spans to keep, so all of them have been counted
 
 
 def assemble(
     trace: str,
-    spans: Iterable[Span],
+    spans: Sequence[Span],
     counted: Iterable[Turn],
     now: int,
     patience: Patience,
     problems: Problems,
 ) -> Assembled:
     """`counted` has the trace's turns so far, each one's latest state last."""
-    tree = _Trace(trace, spans, counted, now, patience, problems)
+    is_closed = len(spans) > MAX_SPANS
+    tree = _Trace(trace, spans, counted, now, None if is_closed else patience, problems)
     tree.find_turns()
     return tree.result()
 
@@ -71,12 +74,13 @@ class _Trace:
         spans: Iterable[Span],
         counted: Iterable[Turn],
         now: int,
-        patience: Patience,
+        patience: Patience | None,
         problems: Problems,
     ) -> None:
         self._trace = trace
         self._now = now
-        self._patience = patience
+        self._patience = patience or Patience(0, 0)
+        self._is_closed = patience is None
         self._problems = problems
         self._next_look: int | None = None
         self._spans: dict[str, Span] = {}
@@ -87,13 +91,15 @@ class _Trace:
                 self._children.setdefault(span.parent, []).append(span)
         self._counted = {turn.id: turn for turn in counted}
         self._turns: dict[str, Turn] = {}  # copies of those, as they are added to, and new ones
+        self._befores = dict(self._counted)  # what each of them adds to
         self._owners = {
             id: turn.id for turn in self._counted.values() for id in (*turn.calls, *turn.tools)
         }
 
     def result(self) -> Assembled:
-        pairs = ((turn, self._counted.get(id)) for id, turn in self._turns.items())
-        return Assembled([Change(*pair) for pair in pairs if pair[0] != pair[1]], self._next_look)
+        pairs = ((turn, self._befores.get(id)) for id, turn in self._turns.items())
+        changes = [Change(turn, before) for turn, before in pairs if turn != before]
+        return Assembled(changes, self._next_look, self._is_closed)
 
     def find_turns(self) -> None:
         cut_off: list[tuple[Span, _Above]] = []
@@ -112,9 +118,10 @@ class _Trace:
             self._add_cut_off(span, above, (other.session for other, _ in cut_off))
 
     def _has_waited(self, until: int) -> bool:
-        if until > self._now:
-            self._next_look = min(until, self._next_look or until)
-        return until <= self._now
+        if until <= self._now or self._is_closed:
+            return True
+        self._next_look = min(until, self._next_look or until)
+        return False
 
     def _outermost(self) -> Iterator[tuple[Span, _Above]]:
         """The spans of an agent's work that have only plain spans above them."""
@@ -138,7 +145,9 @@ class _Trace:
             session = above.session or own_session(self._trace, span.id)
             new = Turn(span.id, session, span.start, span.end, "completed", above.top.parent)
             if (lost := self._open_turn(session)) and span.start <= lost.start <= span.end:
-                new.open_since = lost.start
+                new.open_since, self._befores[span.id] = lost.start, lost
+                new.calls, new.tools = dict(lost.calls), dict(lost.tools)
+                self._owners |= dict.fromkeys((*lost.calls, *lost.tools), span.id)
             self._turns[span.id] = new
         turn = self._editable(span.id)
         status = self._add_work(turn, span, above)
@@ -171,15 +180,14 @@ class _Trace:
         return span.kind in _AGENTS
 
     def _add_lost(self, span: Span, above: _Above, session: str) -> None:
-        if lost := self._open_turn(session):
-            self._add_work(self._editable(lost.id), span, above)
+        id = f"lost {span.id}"
+        if known := self._counted.get(id) or self._open_turn(session):
+            self._add_work(self._editable(known.id), span, above)
             return
-        turn = Turn(f"lost {span.id}", session, span.start, span.end, None)
-        if turn.id not in self._counted:
-            self._add_work(turn, span, above)
-            if turn.calls or turn.tools:
-                self._turns[turn.id] = turn
-                self._problems.add(Dropped.missing_turn, f"trace {self._trace}")
+        self._add_work(turn := Turn(id, session, span.start, span.end, None), span, above)
+        if turn.calls or turn.tools:
+            self._turns[id] = turn
+            self._problems.add(Dropped.missing_turn, f"trace {self._trace}")
 
     def _open_turn(self, session: str) -> Turn | None:
         """The session's turn whose own span has yet to come."""

@@ -18,15 +18,24 @@
   securityContext:
     {{- toYaml .Values.exporter.securityContext | nindent 4 }}
   {{- end }}
+  {{- if or (include "ab-exporter.hasLogs" .) $agent.volumeMounts }}
   volumeMounts:
+    {{- if include "ab-exporter.hasLogs" . }}
     - name: {{ include "ab-exporter.stateVolume" . | quote }}
       mountPath: {{ empty $agent.image | ternary "/agent-state" $state.mountPath | quote }}
+    {{- end }}
     {{- if not $agent.image }}
     {{- include "ab-exporter.configMounts" . | nindent 4 }}
     {{- end }}
     {{- with $agent.volumeMounts }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
+  {{- end }}
+{{- end }}
+
+{{/* Not empty when there are logs to read, and so a state volume. */}}
+{{- define "ab-exporter.hasLogs" -}}
+{{- if or .Values.state.agentSdkRoot .Values.state.openhandsRoot }}true{{ end -}}
 {{- end }}
 
 {{/* Not empty when this release runs the simulated agent. */}}

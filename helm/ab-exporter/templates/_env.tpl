@@ -10,6 +10,9 @@
 {{- with .Values.state.openhandsRoot }}
 - {name: AB_EXPORTER_OPENHANDS_ROOT, value: {{ print "/agent-state/" . | clean | quote }}}
 {{- end }}
+{{- if .Values.traces.enabled }}
+- {name: AB_EXPORTER_TRACES, value: "true"}
+{{- end }}
 {{- range include "ab-exporter.secretFiles" . | fromYamlArray }}
 - {name: {{ .variable }}, value: /etc/ab-exporter-{{ .name }}/{{ .path }}}
 {{- end }}
@@ -29,10 +32,19 @@
 {{- end }}
 {{- end }}
 
-{{/* What the agent's container needs in order to enroll sessions. */}}
+{{/* What the agent's container needs in order to enroll sessions, and to send traces. */}}
 {{- define "ab-exporter.agentEnv" -}}
 - {name: AB_EXPORTER_URL, value: "http://127.0.0.1:{{ int .Values.exporter.port }}"}
 {{- include "ab-exporter.secretEnv" (list "AB_EXPORTER_TOKEN" .Values.auth.token) }}
+{{- if and .Values.traces.enabled .Values.traces.agentVariables }}
+- {name: OTEL_EXPORTER_OTLP_TRACES_ENDPOINT, value: "http://127.0.0.1:{{ int .Values.exporter.port }}/v1/traces"}
+- {name: OTEL_EXPORTER_OTLP_TRACES_PROTOCOL, value: http/protobuf}
+{{- if .Values.auth.token.secret }}
+- {name: OTEL_EXPORTER_OTLP_TRACES_HEADERS, value: "X-API-Key=$(AB_EXPORTER_TOKEN)"}
+{{- end }}
+{{- /* By default, a caller that does not sample its own trace would hide the turn. */}}
+- {name: OTEL_TRACES_SAMPLER, value: always_on}
+{{- end }}
 {{- end }}
 
 {{/* The Secrets that are mounted as files, so that a change to one needs no restart. */}}

@@ -34,7 +34,9 @@ experiments or the settings, so changing those restarts nothing.
     {{- $user := pick $pod "runAsUser" "runAsGroup" "runAsNonRoot" "seccompProfile" }}
     {{- mergeOverwrite $user $exporter.securityContext | toYaml | nindent 4 }}
   volumeMounts:
+    {{- if include "ab-exporter.hasLogs" . }}
     - {name: {{ include "ab-exporter.stateVolume" . | quote }}, mountPath: /agent-state, readOnly: true}
+    {{- end }}
     - {name: ab-ledger, mountPath: /var/lib/ab-exporter}
     {{- include "ab-exporter.configMounts" . | nindent 4 }}
     {{- range include "ab-exporter.secretFiles" . | fromYamlArray }}

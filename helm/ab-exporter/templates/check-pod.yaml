@@ -1,13 +1,14 @@
 {{- /* Renders nothing. Refuses combinations of values that the schema cannot explain. */}}
 {{- $v := .Values }}
+{{- $hasLogs := include "ab-exporter.hasLogs" . }}
 {{- $isMany := gt (int $v.replicas) 1 }}
 
 {{- if eq $v.mode "standalone" }}
-  {{- if not $v.state.existingClaim }}
+  {{- if and $hasLogs (not $v.state.existingClaim) }}
     {{- fail "standalone mode reads the agent's volume: set state.existingClaim to its claim" }}
   {{- else if $isMany }}
     {{- fail "each standalone replica would count every turn again: set replicas to 1" }}
-  {{- else if not (or $v.standalone.agentLabels $v.standalone.readWriteMany) }}
+  {{- else if and $hasLogs (not (or $v.standalone.agentLabels $v.standalone.readWriteMany)) }}
     {{- fail "a ReadWriteOnce claim can be read only on the agent's node: set standalone.agentLabels to the labels of the agent's pod, or standalone.readWriteMany=true if any node can mount it" }}
   {{- end }}
 {{- else if and $v.exporter.nativeSidecar (semverCompare "<1.29.0-0" .Capabilities.KubeVersion.Version) }}
@@ -23,15 +24,28 @@
 {{- if and $v.ledger.existingClaim (eq $v.ledger.existingClaim $v.state.existingClaim) }}
   {{- fail "the ledger may not be on the agent's volume: give ledger.existingClaim another claim, or leave it unset" }}
 {{- end }}
-{{- if not (or $v.state.agentSdkRoot $v.state.openhandsRoot) }}
-  {{- fail "there are no logs to read: set state.agentSdkRoot or state.openhandsRoot" }}
+{{- if not (or $hasLogs $v.traces.enabled) }}
+  {{- fail "there are no logs to read: set state.agentSdkRoot or state.openhandsRoot, or traces.enabled" }}
+{{- end }}
+{{- if and $v.state.existingClaim (not $hasLogs) }}
+  {{- fail "nothing would mount state.existingClaim: set a root under state, or give the agent its claim in extraVolumes" }}
+{{- end }}
+{{- if $v.traces.enabled }}
+  {{- if not (or $v.auth.token.secret $v.auth.tokensFile.secret $v.settings.dev) }}
+    {{- fail "traces would be refused for want of a token: set auth.token.secret" }}
+  {{- end }}
+  {{- range $v.agent.env }}
+    {{- if and $v.traces.agentVariables (regexMatch `^OTEL_EXPORTER_OTLP_(TRACES_)?ENDPOINT$` .name) }}
+      {{- fail (printf "the agent has %s, and one exporter cannot send to two places: set traces.agentVariables=false, and add a second exporter as docs/traces.md shows" .name) }}
+    {{- end }}
+  {{- end }}
 {{- end }}
 
 {{- if and $v.agent.image (ne $v.mode "sidecar") }}
   {{- fail (printf "%s mode runs no agent: unset agent.image, or use mode=sidecar" $v.mode) }}
 {{- end }}
 {{- if and (include "ab-exporter.isSimulated" .) (not $v.state.agentSdkRoot) }}
-  {{- fail "the simulated agent writes only Agent SDK logs: set agent.image to your OpenHands server" }}
+  {{- fail "the simulated agent writes only Agent SDK logs: set agent.image to your own agent, or your OpenHands server" }}
 {{- end }}
 {{- if and (include "ab-exporter.isSimulated" .) $v.state.existingClaim }}
   {{- fail "with no agent.image you would see made-up sessions, not those of state.existingClaim: set agent.image, or use mode=standalone to only read the claim" }}

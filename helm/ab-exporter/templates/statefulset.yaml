@@ -1,6 +1,7 @@
 {{- if ne .Values.mode "embedded" }}
 {{- $name := include "ab-exporter.name" . }}
 {{- $isSidecar := eq .Values.mode "sidecar" }}
+{{- $hasLogs := include "ab-exporter.hasLogs" . }}
 {{- $isNative := and $isSidecar .Values.exporter.nativeSidecar }}
 {{- /* In standalone mode too: a StatefulSet starts a pod only once the one before it is gone. */}}
 apiVersion: apps/v1
@@ -34,7 +35,7 @@ spec:
       {{- end }}
       {{- end }}
       {{- $affinity := .Values.affinity | default dict | deepCopy }}
-      {{- if not (or $isSidecar .Values.standalone.readWriteMany) }}
+      {{- if and $hasLogs (not (or $isSidecar .Values.standalone.readWriteMany)) }}
       {{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
       {{- $besideAgent := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" .Values.standalone.agentLabels) }}
       {{- $terms := append (dig "podAffinity" $required list $affinity) $besideAgent }}
@@ -68,9 +69,11 @@ spec:
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-  {{- if not (and .Values.state.existingClaim .Values.ledger.existingClaim) }}
+  {{- if or (and $hasLogs (not .Values.state.existingClaim)) (not .Values.ledger.existingClaim) }}
   volumeClaimTemplates:
     {{- include "ab-exporter.volumeClaimTemplates" . | nindent 4 }}
+    {{- if $hasLogs }}
     {{- include "ab-exporter.claimTemplate" (list .Values.state.volumeName .Values.state) | nindent 4 }}
+    {{- end }}
   {{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-"""Fuzzes a request's way from bytes to turns. Run it with `make fuzz`."""
+"""Fuzzes a request's way from bytes to a session's row. Run it with `make fuzz`."""
 
 import sys
 import tempfile
@@ -8,19 +8,39 @@ import atheris
 from msgspec import json
 
 with atheris.instrument_imports(include=["exporter"]):
+    from exporter.core.facts import SessionKey
+    from exporter.core.fold import fold
+    from exporter.core.plan import Plan
     from exporter.core.problems import Problems
+    from exporter.core.session import NO_CURSOR, Session
+    from exporter.sources.prices import Prices
     from exporter.sources.traces.assemble import Patience, assemble
     from exporter.sources.traces.decode import Decoder
     from exporter.sources.traces.encodings import JSON, PROTOBUF, BadRequest
     from exporter.sources.traces.records import Change, Span
+    from exporter.sources.traces.source import Traces
 
 from tests.support import spans as s
 
 DECODER = Decoder()
+PRICES = Prices({})
+KEY = SessionKey("traces", "", "s1")
+
+
+class Log:
+    def __init__(self):
+        self.stored = []
+
+    def changes(self, *_):
+        return dict(enumerate(self.stored, 1))
 
 
 def stored(value, kind):
     return json.decode(json.encode(value), type=kind)
+
+
+def ids(turn):
+    return {*turn.calls, *turn.tools} if turn else set()
 
 
 def check(body):
@@ -31,18 +51,21 @@ def check(body):
         assert "CANARY" not in str(error)
         return
     for trace, spans in received.traces.items():
-        spans, counted = stored(spans, list[Span]), []
+        spans, counted, log = stored(spans, list[Span]), [], Log()
         for some in (spans[: len(spans) // 2], spans):
             changes = assemble(trace, some, counted, 1 << 40, Patience(0, 0), Problems()).changes
             counted += [change.turn for change in stored(changes, list[Change])]
-        turns = {turn.id: turn for turn in counted}.values()
-        calls = [id for turn in turns for id in (*turn.calls, *turn.tools)]
+            log.stored += changes
+        calls = [id for change in log.stored for id in ids(change.turn) - ids(change.before)]
         assert len(calls) == len(set(calls))
+        if counted:
+            reading = Traces(log, PRICES).read(KEY, NO_CURSOR, None, 0, 1 << 20, Problems())
+            session = fold(Session(), reading.facts, Plan()).session
+            assert all(count >= 0 for count in session.settled.values())
         again = assemble(trace, spans * 2, counted, 1 << 40, Patience(0, 0), Problems()).changes
         for change in again:  # spans that come twice add no turn and no call
             assert change.before
-            assert change.turn.calls == change.before.calls
-            assert change.turn.tools.keys() == change.before.tools.keys()
+            assert ids(change.turn) == ids(change.before)
 
 
 if __name__ == "__main__":
