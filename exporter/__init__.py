@@ -8,6 +8,7 @@ from exporter.config.splits import (
     split_always,
     split_by_random,
     split_by_session_hash,
+    split_by_user_hash,
     split_if,
     split_none,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "split_always",
     "split_by_random",
     "split_by_session_hash",
+    "split_by_user_hash",
     "split_if",
     "split_none",
 ]

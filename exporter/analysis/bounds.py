@@ -86,7 +86,9 @@ def _counts_events(reading: Reading, metric: Metric) -> bool:
     return metric.unit == "share" or (
         metric.unit == "count"
         and all(
-            arm.squares >= 0.99 * arm.d * arm.value * (1 - arm.value)
+            # Squares over a few buckets are only a rough guide to those over sessions.
+            arm.squares
+            >= (0.99 if arm.units == arm.sessions else 0.5) * arm.d * arm.value * (1 - arm.value)
             for arm in (reading.control, reading.variant)
         )
     )
@@ -94,6 +96,7 @@ def _counts_events(reading: Reading, metric: Metric) -> bool:
 
 def _least_variance(variant: Estimate, rate: float) -> float:
     """That of events at this rate. Without it, an arm that has yet to see one looks certain."""
-    # A session's turns may all fail together, so it is taken for one trial.
-    trials = min(variant.d, variant.sessions * variant.effective_units / variant.units)
+    # A session's turns may all fail together, as may a user's, so each unit is one trial.
+    independent = variant.sessions / variant.design_effect
+    trials = min(variant.d, independent * variant.effective_units / variant.units)
     return max(rate * (1 - rate), 0) / trials

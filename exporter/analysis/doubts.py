@@ -10,6 +10,7 @@ MIN_EFFECTIVE_UNITS = 10
 class Reason(StrEnum):
     not_chosen = auto()
     not_in_split = auto()
+    unknown_unit = auto()
     shares_moved = auto()
     sample_ratio_mismatch = auto()
     too_few_sessions = auto()

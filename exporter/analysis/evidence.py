@@ -5,14 +5,17 @@ from datetime import date
 
 from msgspec import Struct
 
+from exporter.analysis.columns import Columns
 from exporter.analysis.decision_rule import DecisionRule
 from exporter.analysis.doubts import MIN_SESSIONS
 from exporter.analysis.intervals import Estimate
 from exporter.analysis.outcomes import OutcomeSums
 from exporter.analysis.periods import Period, day_of
+from exporter.core.buckets import Bucketing, bucketing_for
 from exporter.core.metrics import ALWAYS_JUDGED, Direction, Metric, Thresholds
 from exporter.core.outcomes import OutcomeOptions
 from exporter.core.sums import NO_SUMS, Sums
+from exporter.core.users import DEFAULT_UNIT, Unit
 
 _USUAL_CONTROLS = ("control", "baseline", "stable")
 
@@ -31,11 +34,17 @@ class Design(Struct, frozen=True, kw_only=True):
     slow_turn_seconds: float | None = None
     decision: DecisionRule | None = None
     force: str | None = None
+    unit: Unit = DEFAULT_UNIT
 
     @property
     def days(self) -> range:
         """The days of assignment that are analysed, `since` and `until` included."""
         return range(day_of(self.since or date.min), day_of(self.until or date.max) + 1)
+
+    @property
+    def bucketing(self) -> Bucketing | None:
+        waits = {name: o.wait_days or 0 for name, o in self.outcomes.items() if o.waits}
+        return bucketing_for(self.unit, self.days, waits)
 
     def control_among(self, arms: Mapping[str, "ArmSums"]) -> str | None:
         found = sorted(self.contenders(arms))
@@ -75,16 +84,21 @@ class ArmSums(Struct, frozen=True):
     ratios: Mapping[str, Sums] = {}  # by name. Some may cover fewer sessions than the arm has
     assigned: Mapping[Period, int] = {}
     outcomes: Mapping[str, OutcomeSums] = {}  # what the outcomes' ratios were made from
+    buckets: Columns | None = None  # only where users are the unit
+    # `by_unit` sets these, when it makes the sums run over buckets and no longer over sessions.
+    ratio_sessions: Mapping[str, int] | None = None
+    design_effect: float = 1  # so many sessions tell as much of the split as one independent one
 
     def sums(self, ratio: str) -> Sums:
         return self.ratios.get(ratio, NO_SUMS)
 
     def covered(self, ratio: str) -> int:
         """How many of its sessions are in the ratio's sums. Those sums count units."""
-        return self.sums(ratio).n
+        sessions = self.ratio_sessions
+        return self.sums(ratio).n if sessions is None else sessions.get(ratio, 0)
 
     def estimate(self, ratio: str, scale: int = 1) -> Estimate | None:
-        return Estimate.of(self.sums(ratio), self.covered(ratio), scale)
+        return Estimate.of(self.sums(ratio), self.covered(ratio), scale, self.design_effect)
 
     def share(self, ratio: str) -> float:
         """The ratio's value, or 0 with nothing to divide by."""

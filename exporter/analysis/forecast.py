@@ -107,7 +107,7 @@ def _at_even_odds(comparison: Comparison, pair: Sequence[ArmSums]) -> list[Harm]
     margin = comparison.margin
     if not (comparison.metric.outcome and margin and margin.kind == "points"):
         return []
-    error = sqrt(sum(0.25 / arm.sessions for arm in pair))
+    error = sqrt(sum(0.25 * arm.design_effect / arm.sessions for arm in pair))
     return [Harm(0, margin.size, error, error, sum(arm.sessions for arm in pair))]
 
 

@@ -23,9 +23,12 @@ class Estimate(NamedTuple):
     dd: float
     units: int
     sessions: int  # in those units
+    design_effect: float = 1  # see `ArmSums`
 
     @classmethod
-    def of(cls, sums: Sums, sessions: int, scale: int = 1) -> "Estimate | None":
+    def of(
+        cls, sums: Sums, sessions: int, scale: int = 1, design_effect: float = 1
+    ) -> "Estimate | None":
         """None with nothing to divide by. It works in integers, so that nothing cancels badly."""
         n, m, mm, d, dd, md = sums
         if d <= 0:
@@ -33,7 +36,8 @@ class Estimate(NamedTuple):
         gross = mm * d * d + m * m * dd
         net = gross - 2 * m * d * md
         squares = net / (d * scale) ** 2 if net > _ROUNDING * gross else 0
-        return cls(m / (d * scale), squares, (md * d - m * dd) / (d * scale), d, dd, n, sessions)
+        products = (md * d - m * dd) / (d * scale)
+        return cls(m / (d * scale), squares, products, d, dd, n, sessions, design_effect)
 
     @property
     def effective_units(self) -> float:
@@ -60,7 +64,9 @@ def pooled_variance(one: Estimate, other: Estimate) -> float:
         arm.squares + 2 * offset * arm.products + offset**2 * arm.dd
         for arm, offset in ((one, gap * other.d / d), (other, -gap * one.d / d))
     )
-    return squares / d**2 * units / (units - 1) * units**2 / (one.units * other.units)
+    # The arms' sizes are in sessions: a small arm may fill as many buckets as a large one.
+    sizes = (one.sessions + other.sessions) ** 2 / (one.sessions * other.sessions)
+    return squares / d**2 * units / (units - 1) * sizes
 
 
 def standard_error(control: Estimate, variant: Estimate, floor: float = 0) -> float:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from exporter.analysis.doubts import MIN_EFFECTIVE_UNITS, Doubt, Reason
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.intervals import Estimate
-from exporter.analysis.outcomes import filled, scale_of
+from exporter.analysis.outcomes import scale_of
+from exporter.analysis.users import with_unrated_at
 from exporter.core.metrics import (
     COMPLETED_TIME,
     COMPLETED_TURNS,
@@ -74,7 +75,7 @@ def other_readings(
     """A doubt stands in for a reading that cannot be worked out."""
     if metric.outcome and metric.key.startswith(OUTCOME_METRIC):
         if design.options_of(metric.outcome).missing is None:
-            yield from _with_unrated_sessions(metric, metric.outcome, pair)
+            yield from _with_unrated_sessions(metric, metric.outcome, pair, design)
         return
     unit = WALL_TIME.unit if metric.key == SLOW_TURN_RATE else metric.unit
     for ratio in _UNRECORDED_WORK.get(unit, ()):
@@ -155,14 +156,16 @@ def _without_short_failures(ratio: str, metric: Metric, pair: Pair) -> Iterator[
     yield Reading(control, variant, doubt) if control and variant else doubt
 
 
-def _with_unrated_sessions(metric: Metric, name: str, pair: Pair) -> Iterator[Reading]:
+def _with_unrated_sessions(
+    metric: Metric, name: str, pair: Pair, design: Design
+) -> Iterator[Reading]:
     """With the sessions that have no value at the lowest value, and then at the highest."""
     arms = [arm.outcomes[name] for _, arm in pair.arms]
     coverage = sum(arm.valued.n for arm in arms) / sum(arm.sessions.n for arm in arms)
     lowest, highest, is_share = scale_of(arms)
     doubt = pair.doubt(Reason.coverage_differs, lambda arm: arm.outcomes[name].coverage)
     for fill in () if coverage == 1 else (0, metric.scale) if is_share else (lowest, highest):
-        found = [Estimate.of(filled(arm, fill), arm.sessions.n, metric.scale) for arm in arms]
+        found = [with_unrated_at(fill, arm, name, design) for _, arm in pair.arms]
         # Filling in shrinks every difference by the coverage. A margin needs it at its true size.
         offset = fill / metric.scale * (1 - 1 / coverage)
         control, variant = (arm.times(1 / coverage).plus(offset) for arm in found if arm)

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from exporter.analysis.columns import Columns, columns_of
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.outcomes import OutcomeSums, outcome_ratios, outcome_sums
 from exporter.analysis.periods import Period
@@ -110,17 +111,31 @@ def _sums(
     declared = {**dict.fromkeys(seen, OutcomeOptions()), **design.outcomes}
     by_outcome = {n: outcome_sums(n, options, analysed, today) for n, options in declared.items()}
 
+    has_users = design.unit == "user" or (
+        design.unit != "session" and any(a.buckets and a.buckets.has_users for a in arms.values())
+    )
+
     def of(key: str, days: Mapping[int, SumsByRatio], total: SumsByRatio) -> ArmSums:
         assigned = Counter[Period]()
         for day, sums in days.items():
             assigned[max(day, oldest), 1] += sums[SESSIONS].n
         outcomes = {name: by_arm[key] for name, by_arm in by_outcome.items()}
         named = {ratio.name: total.get(ratio.key, NO_SUMS) for ratio in ratios}
-        return ArmSums(
-            assigned.total(), named | outcome_ratios(outcomes, declared), assigned, outcomes
-        )
+        named |= outcome_ratios(outcomes, declared)
+        buckets = _columns(arms[key], design, ratios, outcomes) if has_users else None
+        return ArmSums(assigned.total(), named, assigned, outcomes, buckets)
 
     return {key: of(key, *sums) for key, sums in analysed.items()}
+
+
+def _columns(
+    arm: Arm, design: Design, ratios: list[Ratio], outcomes: Mapping[str, OutcomeSums]
+) -> Columns:
+    """Empty for the moment between a change of config and the sums' being built again."""
+    if not arm.buckets or structs.replace(arm.buckets.bucketing, formulas=()) != design.bucketing:
+        return {}
+    missing = {name for name, options in design.outcomes.items() if options.missing is not None}
+    return columns_of(arm.buckets, ratios, outcomes, missing)
 
 
 _last_totals: dict[tuple[ArmKey, str], tuple[Mapping[int, SumsByRatio], SumsByRatio]] = {}

@@ -12,6 +12,7 @@ from exporter.analysis.doubts import MIN_SESSIONS, SHORTAGES, Doubt, Reason
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.readings import Pair
 from exporter.analysis.shares import is_mismatch, steady_since
+from exporter.analysis.users import AnalysedUnit, by_unit, unit_of
 from exporter.core.metrics import METRICS, Metric
 
 
@@ -21,6 +22,8 @@ class Findings(Struct, frozen=True):
     mismatch: bool
     steady_since: date | None
     comparisons: list[Comparison]
+    unit: AnalysedUnit | None
+    arms: Mapping[str, ArmSums]  # as they were analysed: with sums over that unit
 
     def by_variant(self) -> dict[str, list[Comparison]]:
         found: dict[str, list[Comparison]] = {}
@@ -32,9 +35,11 @@ class Findings(Struct, frozen=True):
 def analyse(
     design: Design, arms: Mapping[str, ArmSums], metrics: Sequence[Metric] = METRICS
 ) -> Findings:
+    unit, arms = unit_of(design, arms), by_unit(design, arms)
     control = design.control_among(arms)
     drawn = [arms[key] for key in design.contenders(arms) if design.draws(key)]
-    findings = Findings(control, metrics, is_mismatch(arms, design.shares), steady_since(drawn), [])
+    mismatch, since = is_mismatch(arms, design.shares), steady_since(drawn) if unit else None
+    findings = Findings(control, metrics, mismatch, since, [], unit, arms)
     margins = design.decision.margins if design.decision else {}
     alpha = design.alpha / max(len(drawn) - 1, 1)
     each_side = alpha / max(2 * sum(map(design.chooses, metrics)), 1)
@@ -51,6 +56,8 @@ def analyse(
             margin = margins.get(metric.key)
             found = compare(metric, pair, design, margin, for_decision if margin else for_verdicts)
             found.doubt = doubt_of_split or found.doubt
+            if unit is None:
+                found.bounds, found.harms = None, ()  # they would be too narrow for users
             # A metric that was not chosen is still a hint, unless it is biased.
             if not found.is_chosen and found.reason in (None, *SHORTAGES):
                 found.doubt = Doubt(Reason.not_chosen)
@@ -78,6 +85,8 @@ def _doubt_of_split(
     for key, _ in pair.arms:
         if not design.draws(key):
             return Doubt(Reason.not_in_split, key)
+    if findings.unit is None:
+        return Doubt(Reason.unknown_unit)
     if findings.steady_since:
         return Doubt(Reason.shares_moved)
     if not (findings.mismatch and (declared := design.shares)):

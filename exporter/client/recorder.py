@@ -60,10 +60,21 @@ class Recorder:
         channel_id: str | None = None,
         purpose: str | None = None,
         attributes: Mapping[str, Any] | None = None,
+        user_id: object = None,
+        abs: Mapping[str, str | None] | None = None,
     ) -> "RecordedSession":
-        """Enrolls a new session, or reopens a known one with the arms that it has."""
+        """Enrolls a new session, or reopens a known one with the arms that it has.
+
+        `user_id` is taken as text. `abs` has the arms that another system gave the session.
+        """
         request = EnrollmentRequest(
-            session_id, self._agent, channel_id, purpose, dict(attributes or {})
+            session_id,
+            self._agent,
+            channel_id,
+            purpose,
+            dict(attributes or {}),
+            user_id=None if user_id is None else _text(user_id),
+            abs=dict(abs or {}),
         )
         if request.is_eval:
             return RecordedSession(None)
@@ -250,7 +261,8 @@ class Turn:
 def _opening(request: EnrollmentRequest, arms: Arms) -> list[Entry]:
     channel = None if request.channel_id is None else _text(request.channel_id)
     assigned = (("ab.assigned", {"experiment": e, "variant": v}) for e, v in arms.items())
-    return [("session.started", {"channelId": channel}), *assigned]
+    user = {"userId": request.user} if request.user else {}
+    return [("session.started", {"channelId": channel, **user}), *assigned]
 
 
 def _text(value: object) -> str:

@@ -9,7 +9,10 @@ from exporter.config.experiment import Experiment, Variant
 from exporter.config.split_guard import SPLIT_SECONDS, SplitSetAside
 from exporter.config.splits import Split, SplitContext
 from exporter.core.facts import MAX_NAME_LENGTH
+from exporter.core.fold import MAX_EXPERIMENTS
 from exporter.core.problems import type_and_place
+from exporter.core.users import user_name
+from exporter.text import is_text
 
 Arms = dict[str, str | None]
 
@@ -23,11 +26,17 @@ class EnrollmentRequest(Struct, frozen=True, rename="camel", forbid_unknown_fiel
     purpose: str | None = None
     attributes: dict[str, Any] = {}
     source: str | None = None  # which agent server it runs on, if the sidecar reads two
+    user_id: str | int | None = None
+    abs: Arms = {}  # the arms that another system gave it
 
     def __post_init__(self) -> None:
         _check_folder_name(self.session_id, "the session id")
         if self.agent:
             _check_folder_name(self.agent, "the agent")
+
+    @property
+    def user(self) -> str | None:
+        return user_name(self.user_id)
 
     @property
     def is_eval(self) -> bool:
@@ -49,15 +58,18 @@ def choose_arms(
     request: EnrollmentRequest,
     on_failure: Callable[[str], None],
 ) -> Arms:
-    """Runs each split. One that fails skips the session, as does an ended experiment."""
-    arms: Arms = {}
+    """Runs each split, unless the request gives that arm.
+
+    A split that fails skips the session, as does an ended experiment.
+    """
+    arms = _given_arms(experiments, request.abs, on_failure)
     for name, experiment in sorted(experiments.items()):
         is_elsewhere = experiment.source not in (None, request.source)
         if experiment.retired or is_elsewhere:
             continue
         if experiment.force is not None:
             arms[name] = None
-        elif experiment.split:
+        elif experiment.split and name not in arms:
             arms[name] = run_split(experiment.split, name, experiment, request, on_failure)
     return arms
 
@@ -73,6 +85,7 @@ def run_split(
         agent=request.agent,
         channel_id=request.channel_id,
         session_id=request.session_id,
+        user_id=request.user,
         attributes=request.attributes,
         experiment=name,
         variants=tuple(experiment.variants),
@@ -89,6 +102,31 @@ def run_split(
         if variant is not None:
             on_failure(f"{name} returned a {type(variant).__name__} that is not a variant's key")
     return None
+
+
+def _given_arms(
+    experiments: Mapping[str, Experiment], given: Arms, on_failure: Callable[[str], None]
+) -> Arms:
+    """A wrong one costs only its own experiment, so that the agent still gets its other arms."""
+    arms: Arms = {}
+    for name, key in given.items():
+        declared = experiments.get(name)
+        if not _is_name(name):
+            on_failure(f"`abs` must name each experiment in 1 to {MAX_NAME_LENGTH} characters")
+        elif not declared and len(arms) >= MAX_EXPERIMENTS:
+            on_failure(f"`abs` has over {MAX_EXPERIMENTS} experiments")
+        elif declared and declared.retired:
+            continue
+        elif key is None or (_is_name(key) and (not declared or key in declared.variants)):
+            arms[name] = key
+        else:
+            arms[name] = None
+            on_failure(f"`abs` gives {name} something that is not a variant's key")
+    return arms
+
+
+def _is_name(name: object) -> bool:
+    return isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH and is_text(name)
 
 
 def variants_of(experiments: Mapping[str, Experiment], arms: Arms) -> dict[str, Variant]:

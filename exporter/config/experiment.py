@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from datetime import date
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct, structs
 
@@ -17,6 +17,7 @@ from exporter.config.splits import (
     check_variants,
     declared_weights,
     parse_split,
+    unit_of_split,
 )
 from exporter.config.validation import ConfigError, convert, convert_each, suggestion
 from exporter.core.bridge import Sample
@@ -65,6 +66,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tuning_sessions: Annotated[int, Meta(ge=1, le=10**9)] | None = None
     hung_turn_seconds: Annotated[int, Meta(ge=1, le=10**6)] = Thresholds().hung_turn_seconds
     slow_turn_seconds: float | None = None
+    unit: Literal["session", "user"] | None = None  # as the split implies, unless set
 
 
 class Experiment(Options, frozen=True, kw_only=True):
@@ -131,6 +133,7 @@ class Experiment(Options, frozen=True, kw_only=True):
             slow_turn_seconds=self.slow_turn_seconds,
             decision=self.decision,
             force=self.force,
+            unit=self.unit or unit_of_split(self.split),
         )
 
     @property

@@ -92,6 +92,7 @@ def load_experiments(files: Files) -> Declared:
         may_end=frozenset(name for name, experiment in experiments.items() if experiment.may_end),
         thresholds={name: experiment.thresholds for name, experiment in experiments.items()},
         outcomes={name: tuple(experiment.outcomes) for name, experiment in experiments.items()},
+        bucketings={name: experiment.design.bucketing for name, experiment in experiments.items()},
         rules=tuple(
             derive.rule(name, metric, files[paths[name]])
             for name, experiment in experiments.items()

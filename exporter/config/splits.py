@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from exporter.config.paths import Where, condition
 from exporter.config.validation import ConfigError, convert, suggestion
+from exporter.core.users import Unit
 
 
 class SplitContext(Struct, frozen=True, rename="camel", kw_only=True):
@@ -20,6 +21,7 @@ class SplitContext(Struct, frozen=True, rename="camel", kw_only=True):
     agent: str | None
     channel_id: str | None
     session_id: str
+    user_id: str | None = None
     attributes: dict[str, Any]
     experiment: str
     variants: tuple[str, ...]
@@ -56,14 +58,24 @@ class _Weighted(_Declared, frozen=True):
         return list(shares)[bisect_right(bounds, for_arm * total)]
 
 
-class BySessionHash(_Weighted, frozen=True, tag="session_hash"):
+class _Hashed(_Weighted, frozen=True):
     salt: str = ""
 
-    def __call__(self, context: SplitContext) -> str | None:
-        text = "\0".join((context.experiment, self.salt, context.session_id))
+    def _choose_for(self, name: str, context: SplitContext) -> str | None:
+        text = "\0".join((context.experiment, self.salt, name))
         digest = hashlib.sha256(text.encode()).digest()
         for_holdout, for_arm = (int.from_bytes(digest[at : at + 6]) / 2**48 for at in (0, 6))
         return self._choose(context, for_holdout, for_arm)
+
+
+class BySessionHash(_Hashed, frozen=True, tag="session_hash"):
+    def __call__(self, context: SplitContext) -> str | None:
+        return self._choose_for(context.session_id, context)
+
+
+class ByUserHash(_Hashed, frozen=True, tag="user_hash"):
+    def __call__(self, context: SplitContext) -> str | None:
+        return self._choose_for(context.user_id, context) if context.user_id else None
 
 
 class ByRandom(_Weighted, frozen=True, tag="random"):
@@ -100,7 +112,7 @@ class If(Struct, frozen=True):
 
 DECLARED_SPLITS = {
     str(kind.__struct_config__.tag): kind
-    for kind in (BySessionHash, ByRandom, Always, Never, _DeclaredIf)
+    for kind in (BySessionHash, ByUserHash, ByRandom, Always, Never, _DeclaredIf)
 }
 
 
@@ -109,6 +121,13 @@ def split_by_session_hash(
 ) -> Split:
     """Gives a session id the same arm everywhere. A new salt reshuffles the sessions."""
     return parse_split({"by": "session_hash", "weights": weights, "holdout": holdout, "salt": salt})
+
+
+def split_by_user_hash(
+    weights: Mapping[str, float] | None = None, holdout: float = 0, salt: str = ""
+) -> Split:
+    """Gives all of a user's sessions the same arm, and skips a session that names no user."""
+    return parse_split({"by": "user_hash", "weights": weights, "holdout": holdout, "salt": salt})
 
 
 def split_by_random(weights: Mapping[str, float] | None = None, holdout: float = 0) -> Split:
@@ -134,7 +153,14 @@ def split_if(predicate: Callable[[SplitContext], object], inner: Split) -> Split
 
 
 def parse_split(definition: Any, place: tuple[str, ...] = ("split",)) -> Split:
-    if definition in (split_by_session_hash, split_by_random, split_always, split_none, split_if):
+    if definition in (
+        split_by_session_hash,
+        split_by_user_hash,
+        split_by_random,
+        split_always,
+        split_none,
+        split_if,
+    ):
         raise ConfigError(f"must be called, as {definition.__name__}(...)", *place)
     if callable(definition):
         return definition  # type: ignore[no-any-return]
@@ -166,6 +192,15 @@ def check_variants(
 def check_variant(key: str, variants: Collection[str], *place: str) -> None:
     if key not in variants:
         raise ConfigError(f"{key!r} is not a declared variant{suggestion(key, variants)}", *place)
+
+
+def unit_of_split(split: Split | None) -> Unit:
+    if isinstance(split, If):
+        return unit_of_split(split.inner)
+    if isinstance(split, _Weighted):
+        return "user" if isinstance(split, ByUserHash) else "session"
+    # These draw nothing, so another system, or a split that was there before, made the arms.
+    return "user_or_session" if isinstance(split, Always | Never | None) else "user_or_unknown"
 
 
 def declared_weights(split: Split | None, variants: Collection[str]) -> dict[str, float] | None:

@@ -9,6 +9,7 @@ that waits needs days, and only those that may not count yet.
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
+from datetime import date
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ ALL_DAYS = -1  # in place of a day, for the sums over the whole window
 WITH_USER = "sessionsWithUser"
 COST = "costUsd"
 _VALUED = " valued"
+_EVERY_DAY = range(date.max.toordinal() - date(1970, 1, 1).toordinal() + 1)
 
 Rows = Mapping[int, Mapping[int, Counts]]  # by day and bucket, then by formula
 
@@ -31,10 +33,10 @@ Rows = Mapping[int, Mapping[int, Counts]]  # by day and bucket, then by formula
 class Bucketing(Struct, frozen=True, dict=True):
     """What an experiment's bucket sums are of. Sums under another definition are of no use."""
 
-    needs_user: bool = False  # a session that names no user is left out
-    first_day: int = 0
-    last_day: int = 10**7
-    waits: tuple[tuple[str, int], ...] = ()  # each outcome that waits, and its `wait_days`
+    needs_user: bool  # a session that names no user is left out
+    first_day: int
+    last_day: int
+    waits: tuple[tuple[str, int], ...]  # each outcome that waits, and its `wait_days`
     formulas: tuple[str, ...] = ()  # those of the built-in ratios
 
     def covers(self, day: int, has_user: bool) -> bool:
@@ -46,12 +48,13 @@ class Bucketing(Struct, frozen=True, dict=True):
 
 
 def bucketing_for(
-    unit: Unit = DEFAULT_UNIT, days: range = range(10**7), waits: Mapping[str, int] | None = None
+    unit: Unit = DEFAULT_UNIT, days: range = _EVERY_DAY, waits: Mapping[str, int] | None = None
 ) -> Bucketing | None:
     if unit == "session":
         return None
     in_order = tuple(sorted((waits or {}).items()))
-    return Bucketing(unit == "user_or_unknown", days.start, days.stop - 1, in_order)
+    first, last = max(days.start, 0), days.stop - 1
+    return Bucketing(unit == "user_or_unknown", first, last, in_order)
 
 
 def formulas_of(ratios: Iterable[Ratio]) -> tuple[str, ...]:
@@ -76,6 +79,10 @@ class Buckets(Struct, frozen=True):
             _add_to(rows, day if day == ALL_DAYS else max(day, self.merged_day), by_bucket)
         added = structs.replace(self, rows=rows)
         return added._merged(today) if len(rows) > len(self.rows) else added
+
+    @property
+    def has_users(self) -> bool:
+        return any(row.get(WITH_USER) for row in self.rows.get(ALL_DAYS, {}).values())
 
     def without(self, keys: Container[str]) -> "Buckets":
         rows = {

@@ -24,6 +24,11 @@ class OutcomeOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     missing: float | None = None  # stands in for no value; unless set, such sessions are left out
     wait_days: int | None = None
 
+    @property
+    def waits(self) -> bool:
+        """True if the latest days of assignment may not count yet."""
+        return bool(self.wait_days) or self.missing is not None
+
 
 class SessionName(NamedTuple):
     """A session as a sender knows it."""

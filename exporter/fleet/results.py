@@ -10,12 +10,14 @@ from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.outcomes import OutcomeSums, added, outcome_ratios
 from exporter.analysis.periods import Period, aligned, day_of
 from exporter.analysis.summary import Summary, Totals, summaries
+from exporter.analysis.users import unit_of
 from exporter.config.folder import Declared
 from exporter.core.counters import COUNTERS
-from exporter.core.metrics import CUSTOM_METRIC, metrics_with
+from exporter.core.metrics import CUSTOM_METRIC, OUTCOME_METRIC, metrics_with
 from exporter.core.outcomes import OutcomeOptions
 from exporter.core.snapshot import Snapshot
 from exporter.core.sums import SumsByRatio, add_sums
+from exporter.fleet.buckets import fleet_buckets, has_buckets
 from exporter.fleet.coverage import Asker, Coverage
 from exporter.fleet.replicas import Reports
 from exporter.fleet.scrape import Replica
@@ -57,6 +59,7 @@ def fleet_results(
             whole = _added(agent, model, parts)
             result = experiment_result(whole, declared.experiments.get(name))
             notes = [*coverage.notes(), *_forgotten(reports, whole), *_misfits(model, parts)]
+            notes += _without_buckets(whole, parts)
             result.fleet = FleetResult(len(parts), notes, coverage.silent(by_replica))
             if scope.stale or scope.missing:
                 withhold_shipping(result, "are old" if scope.stale else "lack a replica")
@@ -120,6 +123,10 @@ def _added(agent: str, model: Summary, parts: Sequence[Summary]) -> Summary:
             outcomes[name] = before[0] + sessions, before[1] + total
         return Totals(_sum(t.counts for t in of(parts)), custom, label, outcomes)
 
+    def alike_in(part: Summary) -> set[str]:
+        rules = {CUSTOM_METRIC + name for name in alike if part in alike[name]}
+        return rules | {OUTCOME_METRIC + n for n in names if _with_outcome(n, model, [part])}
+
     def sums(key: str) -> ArmSums:
         sessions, assigned = 0, Counter[Period]()
         ratios: SumsByRatio = {}
@@ -137,7 +144,8 @@ def _added(agent: str, model: Summary, parts: Sequence[Summary]) -> Summary:
             name: _outcome(name, key, _with_outcome(name, model, fitting)) for name in names
         }
         ratios = {**ratios, **outcome_ratios(outcomes, design.outcomes)}
-        return ArmSums(sessions, ratios, assigned, outcomes)
+        buckets = fleet_buckets(key, model, [(p, alike_in(p)) for p in fitting], outcomes)
+        return ArmSums(sessions, ratios, assigned, outcomes, buckets)
 
     keys = dict.fromkeys((*model.sums, *sorted(k for part in parts for k in _variants_used(part))))
     return Summary(
@@ -192,6 +200,16 @@ def _forgotten(reports: Reports, whole: Summary) -> Iterator[str]:
         yield (
             f"Prometheus holds nothing before {oldest}, so a replica that stopped earlier is left "
             "out. Give Prometheus a retention longer than the experiment."
+        )
+
+
+def _without_buckets(whole: Summary, parts: Sequence[Summary]) -> Iterator[str]:
+    used = (part for part in parts if any(arm.sessions for arm in part.sums.values()))
+    others = sum(not has_buckets(part, whole) for part in used)
+    if others and unit_of(whole.design, whole.sums) == "user":
+        yield (
+            f"The analysis leaves out {others} of {len(parts)} replicas, which report no sums by "
+            "user that fit. Give the running ones the same release and config, with `unit: user`."
         )
 
 

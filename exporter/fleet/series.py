@@ -12,8 +12,10 @@ from exporter.analysis.summary import Summary, Totals
 from exporter.core.counters import COUNTERS, NANO, TOOL_ERROR
 from exporter.core.metrics import CUSTOM_METRIC, Thresholds, built_in_ratios
 from exporter.core.sums import Sums
+from exporter.core.users import BUCKETS
 from exporter.outputs.analysis_metrics import GAUGES
 from exporter.outputs.arm_metrics import PREFIX
+from exporter.outputs.families import COLUMN_LABEL
 from exporter.outputs.terms import CUSTOM_TERMS, outcome_in, ratios_in
 
 NAMES = (
@@ -126,4 +128,7 @@ def _sums(values: _Values, variant: str, rules: list[str], thresholds: Threshold
     for labels, value in values.all("analysis_outcome_moment", variant):
         of_outcomes[labels["name"]][labels["term"]] = round(value)
     outcomes = {name: outcome_in(found) for name, found in of_outcomes.items()}
-    return ArmSums(sessions, ratios, assigned, outcomes)
+    columns: defaultdict[str, list[int]] = defaultdict(lambda: [0] * BUCKETS)
+    for labels, value in values.all("analysis_bucket_sum", variant):
+        columns[labels["term"]][int(labels[COLUMN_LABEL])] = round(value)
+    return ArmSums(sessions, ratios, assigned, outcomes, dict(columns) or None)

@@ -7,15 +7,18 @@ from collections.abc import Iterator
 
 from msgspec import json
 
+from exporter.analysis.evidence import ArmSums
 from exporter.analysis.periods import date_of, thinned
 from exporter.analysis.shares import is_mismatch
 from exporter.analysis.summary import Summary, summaries
+from exporter.analysis.users import by_unit
 from exporter.config.loader import Config
 from exporter.config.settings import Settings
 from exporter.core.bridge import DAY, ArmKey
 from exporter.core.counters import NANO
 from exporter.core.metrics import CUSTOM_METRIC
 from exporter.core.snapshot import Snapshot
+from exporter.core.users import DEFAULT_UNIT
 from exporter.outputs.arm_metrics import PREFIX, arm_labels, ledger_label
 from exporter.outputs.families import Family, Point
 from exporter.outputs.terms import CUSTOM_TERMS, outcome_terms, terms_of
@@ -28,6 +31,7 @@ GAUGES = {
     "analysis_moment": "A sum, or a sum of products, over them. In nano-dollars and microseconds.",
     "analysis_custom_moment": "The same for a derive rule, whose values are in billionths.",
     "analysis_outcome_moment": "The same for an outcome, with its days and its range.",
+    "analysis_bucket_sum": "Where users are the unit, a plain sum over one bucket of them.",
     "outcome_sum": "The sum of an outcome's values, over all of the arm's sessions.",
     "outcome_sessions": "The sessions that have a value for it.",
     "analysis_period_sessions": "Those assigned in the `days` days that begin with `first`.",
@@ -71,10 +75,14 @@ def _points(summary: Summary, ledger: str, today: int) -> Iterator[tuple[str, Po
         "hung_turn_seconds": design.hung_turn_seconds,
         "slow_turn_seconds": design.slow_turn_seconds,
         "decision": design.decision and json.encode(design.decision).decode(),
+        "unit": design.unit != DEFAULT_UNIT and design.unit,
         "metrics": None if design.metrics is None else json.encode(design.metrics).decode(),
     }
     yield "analysis_info", Point(shared | {k: str(v) for k, v in options.items() if v}, 1)
-    yield "sample_ratio_mismatch", Point(shared, int(is_mismatch(summary.sums, design.shares)))
+    sizes = by_unit(
+        design, {k: ArmSums(a.sessions, buckets=a.buckets) for k, a in summary.sums.items()}
+    )
+    yield "sample_ratio_mismatch", Point(shared, int(is_mismatch(sizes, design.shares)))
     days_seen = (day for arm in summary.sums.values() for day, _ in arm.assigned)
     latest = min(max(days_seen, default=0), today)
     for variant, arm in summary.sums.items():
@@ -92,6 +100,8 @@ def _points(summary: Summary, ledger: str, today: int) -> Iterator[tuple[str, Po
         for name, sums in arm.outcomes.items():
             for term, value in outcome_terms(sums).items():
                 yield "analysis_outcome_moment", Point(labels | {"name": name, "term": term}, value)
+        for term, column in (arm.buckets or {}).items():
+            yield "analysis_bucket_sum", Point(labels | {"term": term}, 0, column=column)
         totals = {**dict.fromkeys(design.outcomes, (0, 0)), **summary.totals[variant].outcomes}
         for name, (sessions, total) in totals.items():
             yield "outcome_sessions", Point(labels | {"name": name}, sessions)

@@ -7,9 +7,13 @@ from exporter.outputs.families import Family, Point
 INVENTORY = "ab_exporter_exported_series"
 
 
+def _series(family: Family) -> int:
+    return sum(len(point.column) or 1 for point in family.points)
+
+
 def inventory(families: Iterable[Family], ledger: str) -> Family:
     points = [
-        Point({"ledger": ledger, "family": family.name}, len(family.points))
+        Point({"ledger": ledger, "family": family.name}, _series(family))
         for family in families
         if family.kind != "histogram"
     ]

@@ -11,7 +11,7 @@ from prometheus_client.exposition import choose_encoder, gzip_accepted
 from prometheus_client.utils import floatToGoString
 
 from exporter.core.counters import DURATION_BOUNDS
-from exporter.outputs.families import Family, Kind
+from exporter.outputs.families import COLUMN_LABEL, Family, Kind
 
 _BOUNDS = [floatToGoString(bound) for bound in (*DURATION_BOUNDS, float("inf"))]  # type: ignore[no-untyped-call]
 
@@ -23,6 +23,7 @@ class _Shape(NamedTuple):
     kind: Kind
     help: str
     labels: tuple[tuple[tuple[str, str], ...], ...]
+    column: int  # the length of its points' columns, if they have any
 
 
 def render(families: Sequence[Family], accept: str, encodings: str) -> tuple[bytes, dict[str, str]]:
@@ -31,7 +32,8 @@ def render(families: Sequence[Family], accept: str, encodings: str) -> tuple[byt
     shapes, values = [], []
     for family in families:
         labels = tuple([tuple(point.labels.items()) for point in family.points])
-        shapes.append(_Shape(family.name, family.kind, family.help, labels))
+        column = len(family.points[0].column) if family.points else 0
+        shapes.append(_Shape(family.name, family.kind, family.help, labels, column))
         values += _values(family)
     body = _template(accept, tuple(shapes)) % tuple(map(float, values))
     if not gzip_accepted(encodings):
@@ -52,7 +54,7 @@ def _values(family: Family) -> list[float]:
     for point in family.points:
         if family.kind == "histogram":
             values += (*accumulate(point.buckets), sum(point.buckets))
-        values.append(point.value)
+        values += point.column or (point.value,)
     return values
 
 
@@ -66,6 +68,8 @@ class _Zeros(NamedTuple):
             for labels in map(dict, shape.labels):
                 for bound in _BOUNDS if shape.kind == "histogram" else ():
                     metric.add_sample(f"{stem}_bucket", labels | {"le": bound}, 0)
-                for name in names:
+                for place in range(shape.column):
+                    metric.add_sample(shape.name, labels | {COLUMN_LABEL: str(place)}, 0)
+                for name in () if shape.column else names:
                     metric.add_sample(name, labels, 0)
             yield metric

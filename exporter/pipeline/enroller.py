@@ -15,6 +15,7 @@ from exporter.core.fold import fold
 from exporter.core.problems import Failed, Problems
 from exporter.core.rules import Rules
 from exporter.core.session import Session
+from exporter.core.users import bucket_of
 from exporter.ledger.database import Unavailable
 from exporter.ledger.journal import Enrollment, Entry, Journal, Leaving
 from exporter.ledger.view import LedgerView
@@ -70,7 +71,8 @@ class Enroller:
             if session.can_enroll:
                 chosen = {name: variant for name, variant in chosen.items() if name not in arms}
                 channel = request.channel_id and request.channel_id[:MAX_NAME_LENGTH]
-                entries.append(Enrollment(principal, channel, now, chosen))
+                bucket = bucket_of(request.user) if request.user else None
+                entries.append(Enrollment(principal, channel, now, chosen, bucket))
                 arms |= chosen
             self._journal.add((key, entry) for entry in entries)
         self._wake_the_fold()

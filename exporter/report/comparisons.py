@@ -11,11 +11,12 @@ from exporter.analysis.doubts import Reason
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.readings import has_unpriced_turns
 from exporter.analysis.summary import Summary
+from exporter.analysis.users import AnalysedUnit
 from exporter.analysis.verdicts import Findings, analyse, mean
 from exporter.core.metrics import Metric, Unit
 from exporter.report.decisions import DecisionResult, Decisions
 from exporter.report.numbers import NOTHING, amount, lift_text, priced
-from exporter.report.reasons import coverage_notes, why_and_remedy
+from exporter.report.reasons import coverage_notes, left_out_note, why_and_remedy
 from exporter.report.wording import conclusion, headline
 
 
@@ -73,6 +74,7 @@ class Analysis(Struct, rename="camel"):
     conclusion: str
     notes: list[str]
     control: str | None
+    unit: AnalysedUnit | None  # None while it is not known
     alpha: float
     since: date | None
     until: date | None
@@ -83,8 +85,9 @@ class Analysis(Struct, rename="camel"):
 
 
 def analysis_result(summary: Summary, names: Mapping[str, str]) -> Analysis:
-    design, sums = summary.design, summary.sums
-    findings = analyse(design, sums, summary.metrics)
+    design = summary.design
+    findings = analyse(design, summary.sums, summary.metrics)
+    sums = findings.arms
     arms = {key: _arm(key, sums, design, findings.metrics) for key in sums}
     means = arms[findings.control].means if findings.control is not None else {}
     comparisons = [
@@ -103,8 +106,13 @@ def analysis_result(summary: Summary, names: Mapping[str, str]) -> Analysis:
         decisions=decisions,
         headlines=headlines,
         conclusion=text,
-        notes=[*coverage_notes(findings.metrics, sums, names), *deciding.notes()],
+        notes=[
+            *left_out_note(summary, findings, names),
+            *coverage_notes(findings.metrics, sums, names),
+            *deciding.notes(),
+        ],
         control=findings.control,
+        unit=findings.unit,
         alpha=design.alpha,
         since=design.since,
         until=design.until,

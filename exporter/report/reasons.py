@@ -6,6 +6,7 @@ from exporter.analysis.comparison import Comparison
 from exporter.analysis.doubts import MIN_EFFECTIVE_UNITS, MIN_SESSIONS, Doubt, Reason
 from exporter.analysis.evidence import ArmSums
 from exporter.analysis.periods import date_of
+from exporter.analysis.summary import Summary
 from exporter.analysis.verdicts import Findings
 from exporter.core.metrics import Metric
 from exporter.report.numbers import amount, counted, listed, percent
@@ -13,6 +14,7 @@ from exporter.report.numbers import amount, counted, listed, percent
 # Sessions from before a fix stay in the sums, so a fix alone would not bring the verdict.
 _THEN_SINCE = "then set `since` to the day after the fix."
 _WAIT = "Wait for more sessions, or widen `since` and `until` if they are set."
+_OR_RETURNS = ", or one variant brings its users back more often"
 _DENOMINATORS = {
     "toolCalls": "called a tool",
     "completedTurns": "completed a turn",
@@ -40,6 +42,13 @@ def why_and_remedy(
                 f"The declared split gives {arm} no sessions.",
                 f"Declare it with a positive weight, {_THEN_SINCE}",
             )
+        case Reason.unknown_unit:
+            return (
+                "The split is a Python function, and no session names its user. If it keeps each "
+                "user in one arm, sessions are not independent.",
+                "Name each session's user, with `userId` or the Recorder's `user_id`. If the "
+                "function decides for each session alone, set `unit: session`.",
+            )
         case Reason.shares_moved:
             return (
                 "The arms' shares changed along the way, so one arm's sessions are older.",
@@ -49,7 +58,7 @@ def why_and_remedy(
         case Reason.sample_ratio_mismatch:
             return (
                 f"{arm} has {share} of the sessions where the weights declare {other_share}, "
-                "so some may be missing.",
+                f"so some may be missing{_OR_RETURNS if findings.unit == 'user' else ''}.",
                 "Check that the weights match the agent's and that no arm loses logs, "
                 + _THEN_SINCE,
             )
@@ -60,6 +69,13 @@ def why_and_remedy(
                 f"{metric.title}: it covers {figure:,} of the {other_figure:,} sessions in {arm}. "
                 f"At least {MIN_SESSIONS} are needed.",
                 _WAIT,
+            )
+        case Reason.too_little_data if findings.unit == "user":
+            return (
+                f"{metric.title}: it rests on about {counted(int(figure), 'user')} in {arm}, or "
+                f"they outweigh the rest. At least {MIN_EFFECTIVE_UNITS} are needed.",
+                "Wait for more users. If a bot or a shared account has most of the sessions, "
+                f"have the split skip it, {_THEN_SINCE}",
             )
         case Reason.too_little_data:
             did = _DENOMINATORS.get(metric.per or "", "ended a turn")
@@ -142,6 +158,22 @@ def why_and_remedy(
                 f"{amount(other_figure, 'tokens')} cached tokens, unlike those of {other}.",
                 f"Have both arms log input tokens with the cached ones included, {_THEN_SINCE}",
             )
+
+
+def left_out_note(summary: Summary, findings: Findings, names: Mapping[str, str]) -> Iterator[str]:
+    """Of the sessions that an analysis by user has no bucket for."""
+    parts = [
+        f"{lacking:,} of {arm.sessions:,} in {names[key]}"
+        for key, arm in summary.sums.items()
+        if (lacking := arm.sessions - findings.arms[key].sessions) > 0
+    ]
+    unnamed = "name no user, " if summary.design.unit == "user_or_unknown" else ""
+    if parts:
+        yield (
+            f"Users are the unit, so sessions whose user is not on record are left out: "
+            f"{listed(parts)}. They {unnamed}were counted by 0.1.0 or by a replica with no sums by "
+            "user, or had expired when the config last changed."
+        )
 
 
 def coverage_notes(

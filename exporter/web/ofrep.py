@@ -6,6 +6,7 @@ from falcon import Request, Response
 from msgspec import DecodeError, Struct, ValidationError, convert, json
 
 from exporter.config.enrollment import Arms, EnrollmentRequest, variants_of
+from exporter.core.users import user_name
 from exporter.web.context import Context, send_json
 
 _NOT_ATTRIBUTES = ("agent", "channelId", "purpose", "source")
@@ -54,6 +55,7 @@ class OfrepRoute:
         if not (session_id := attributes.pop("targetingKey", None)):
             raise _Refused("TARGETING_KEY_MISSING", "targetingKey must be the session's id")
         fields = {name: attributes.pop(name, None) for name in _NOT_ATTRIBUTES}
+        fields["userId"] = user_name(attributes.get("userId"))  # it is an attribute as well
         enroller = self._context.stores.enroller
         try:
             asked = convert(

@@ -100,7 +100,7 @@ def test_a_file_saved_on_windows_reads_the_same(rig, encoding):
         ("variants:\n\ta:", "2: invalid YAML"),
         (TWO + "splits: {}", "2: splits: unknown setting; did you mean 'split'?"),
         (TWO + "control: c", "2: control: 'c' is not a declared variant"),
-        (TWO + "split: {by: hash}", "2: split.by: must be one of: session_hash, random"),
+        (TWO + "split: {by: hash}", "2: split.by: must be one of: session_hash, user_hash, random"),
         (
             TWO + "split:\n  by: random\n  weights: {c: 1}",
             "4: split.weights.c: 'c' is not a declared",

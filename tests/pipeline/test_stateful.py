@@ -14,9 +14,12 @@ from tests.pipeline.model.late_roots import LateRoots
 from tests.pipeline.model.outcomes import Outcomes
 from tests.pipeline.model.sums import Sums
 from tests.pipeline.model.turns import Turns
+from tests.pipeline.model.users import Users
 
 
-class Sidecar(Turns, Files, Copies, LateRoots, Enrollments, Forcing, CustomRules, Outcomes, Sums):
+class Sidecar(
+    Turns, Files, Copies, LateRoots, Enrollments, Forcing, CustomRules, Outcomes, Users, Sums
+):
     pass
 
 

@@ -39,7 +39,7 @@ def export_requests(
     size = 0
     for family in families:
         metric = None
-        for point in family.points:
+        for point in family.series():
             if size > _REQUEST_BYTES:
                 yield request
                 request, scope = _empty_request(resource)

@@ -33,6 +33,8 @@ class Session:
         self.joined = None
         self.is_skipped = False
         self.counted_turns = None  # once it has been told to leave
+        self.enrolled_user = None
+        self.has_enrolled = False
         self.is_intact = True  # the file exists, and has never lost a line
 
     @property

@@ -9,8 +9,8 @@ from tests.pipeline.model.turns import ENDS, open_turns
 
 
 class Enrollments(Model):
-    @rule(which=sessions, crash=st.booleans())
-    def enroll(self, which, crash):
+    @rule(which=sessions, crash=st.booleans(), user=st.sampled_from([None, "cy"]))
+    def enroll(self, which, crash, user=None):
         """The first answer stands, and a session that has ended a turn is too late."""
         session = self.session(which)
         session.observe()
@@ -21,7 +21,9 @@ class Enrollments(Model):
             session.is_skipped = True
         elif is_new:
             session.variant, session.joined = "b", self.rig.now
-        request = {"sessionId": session.log.id}
+        if not (session.has_enrolled or session.events(*ENDS)):
+            session.has_enrolled, session.enrolled_user = True, user
+        request = {"sessionId": session.log.id, "userId": user}
         answer = self.rig.client(TOKEN).simulate_post("/v1/enrollments", json=request)
         served = self.forced or (session.variant if session.counted_turns is None else None)
         is_named = served or session.variant or session.is_skipped
