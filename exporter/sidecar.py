@@ -15,6 +15,7 @@ from exporter.config.tokens import check_tokens
 from exporter.core.problems import Failed, type_and_place
 from exporter.core.snapshot import Snapshot
 from exporter.errors import UserError
+from exporter.fleet.auto_stop import AutoStop
 from exporter.fleet.cache import FleetCache
 from exporter.ledger.database import Damaged, Unavailable, exclusive, set_aside
 from exporter.ledger.schema import FILE
@@ -44,7 +45,7 @@ class Sidecar:
     """Its fields are written by the main thread. Other threads call `published`."""
 
     def __init__(self, loader: ConfigLoader, clock: Clock = time.time) -> None:
-        self.config = Config()
+        self._loaded = Config()
         self.health = Health(started=clock(), heartbeat=clock())
         self._loader = loader
         self._clock = clock
@@ -60,6 +61,7 @@ class Sidecar:
         self._callbacks = Callbacks(self._problems, clock)
         self._access = Access(lambda: self.config.settings, self._problems)
         self._fleet = FleetCache(self._problems, clock)
+        self._auto_stop = AutoStop(self._fleet, self._problems, clock)
         context = Context(
             fleet=self._fleet,
             access=self._access,
@@ -72,6 +74,10 @@ class Sidecar:
         )
         self.app = make_app(context)
         self._large_bodies = large_bodies(context)
+
+    @property
+    def config(self) -> Config:
+        return self._auto_stop.applied_to(self._loaded)
 
     def published(self) -> Published:
         has_valid_tokens = self._access.has_valid_tokens()
@@ -100,11 +106,11 @@ class Sidecar:
 
     def configure(self) -> None:
         try:
-            self.config = _servable(self._loader.load())
+            self._loaded = _servable(self._loader.load())
             check_tokens(self.config.settings.tokens_file)
             self._access.refresh()
         except UserError:
-            self.config, self.health.is_config_valid = Config(self._loader.best_settings()), False
+            self._loaded, self.health.is_config_valid = Config(self._loader.best_settings()), False
             raise
         self._is_configured = self.health.is_config_valid = True
 
@@ -120,6 +126,7 @@ class Sidecar:
             publish=self._publish,
             inbox=self._inbox,
         )
+        stack.enter_context(self._auto_stop.storing_in(loop.journal))  # before anyone is served
         self._stores = loop.stores
         stack.callback(setattr, self, "_stores", None)
         return loop
@@ -175,6 +182,7 @@ class Sidecar:
             try:
                 with ExitStack() as stack:
                     loop = self.open(stack)
+                    self._auto_stop.check_soon(self.config, None)  # a replay may take a while
                     loop.start(lambda: self._is_stopping)
                     self.health.error = None
                     while not self._is_stopping and self.config.settings == settings:
@@ -183,6 +191,7 @@ class Sidecar:
                             self._listen(on_listening)
                         if self._is_time_to_reload(self._clock()) and self._reload():
                             loop.adopt_config()
+                        self._auto_stop.check_soon(self.config, self._snapshot)
                     loop.drain()
             except Damaged as damage:
                 self._snapshot, self.health.is_ready = None, False
@@ -202,7 +211,7 @@ class Sidecar:
             return False
         if config.settings.listen != self.config.settings.listen:
             log.warning("the new `listen` address takes effect at the next start")
-        self.config, self.health.is_config_valid = config, True
+        self._loaded, self.health.is_config_valid = config, True
         log.info("reloaded the config: %d experiments", len(config.declared.experiments))
         return True
 

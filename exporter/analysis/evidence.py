@@ -11,6 +11,7 @@ from exporter.analysis.doubts import MIN_SESSIONS
 from exporter.analysis.intervals import Estimate
 from exporter.analysis.outcomes import OutcomeSums
 from exporter.analysis.periods import Period, day_of
+from exporter.analysis.stop import Stop
 from exporter.core.buckets import Bucketing, bucketing_for
 from exporter.core.metrics import ALWAYS_JUDGED, Direction, Metric, Thresholds
 from exporter.core.outcomes import OutcomeOptions
@@ -35,6 +36,12 @@ class Design(Struct, frozen=True, kw_only=True):
     decision: DecisionRule | None = None
     force: str | None = None
     unit: Unit = DEFAULT_UNIT
+    stop: Stop | None = None
+
+    @property
+    def forced(self) -> str | None:
+        """The variant that everyone is served, if the experiment has ended."""
+        return self.force or (self.control if self.stop else None)
 
     @property
     def days(self) -> range:

@@ -99,7 +99,7 @@ def _from_fleet(url: str, config: "Config") -> "Results":
 def _from_logs(config: "Config", outcomes: "list[Outcome]", with_sessions: bool) -> "Results":
     import heapq
 
-    from exporter.pipeline.once import fold_once
+    from exporter.pipeline.once import fold_once, with_stored_stops
     from exporter.report.document import (
         Results,
         Scope,
@@ -115,7 +115,7 @@ def _from_logs(config: "Config", outcomes: "list[Outcome]", with_sessions: bool)
         (heapq.heappush if has_room else heapq.heappushpop)(newest, (session.started, key, session))
 
     snapshot = fold_once(config, keep if with_sessions else None, outcomes)
-    declared = config.declared.experiments
+    declared = with_stored_stops(config).declared.experiments
     return Results(
         revealed(experiment_results(snapshot, declared, time.time()), declared),
         Scope("replica"),

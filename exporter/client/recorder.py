@@ -23,7 +23,7 @@ from exporter.config.enrollment import (
     is_folder_name,
 )
 from exporter.config.experiment import Experiment, Variant
-from exporter.config.folder import Declared, load_experiments, read_folder
+from exporter.config.folder import Declared, Files, load_experiments, read_folder
 from exporter.config.reloading import Reloading
 from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
 from exporter.core.outcomes import Outcome
@@ -49,7 +49,7 @@ class Recorder:
         self._agent = agent
         self._clock = clock
         self._files = read_folder(self._config).experiments
-        self._experiments = load_experiments(self._files).experiments
+        self._experiments = _load(self._files).experiments
         self._reloading = Reloading[Declared]()
         self._config_lock = threading.Lock()
 
@@ -127,7 +127,7 @@ class Recorder:
             with self._config_lock:
                 if (files := read_folder(self._config).experiments) != self._files:
                     self._files = files
-                    self._reloading.start(partial(load_experiments, files), files)
+                    self._reloading.start(partial(_load, files), files)
                 if declared := self._reloading.finished():
                     self._experiments = declared.experiments
         except UserError as error:
@@ -256,6 +256,18 @@ class Turn:
         if any(call["model"] for call in self._unpriced_calls):
             spent.setdefault("cost", {})["unpricedCalls"] = self._unpriced_calls
         return spent
+
+
+def _load(files: Files) -> Declared:
+    declared = load_experiments(files)
+    for name, experiment in declared.experiments.items():
+        if experiment.auto_stop:
+            raise UserError(
+                f"{declared.paths[name]}: decision.auto_stop: the Recorder cannot see the results, "
+                "so it would go on serving a stopped variant; enroll over HTTP, or remove "
+                "auto_stop and end the experiment with `force`"
+            )
+    return declared
 
 
 def _opening(request: EnrollmentRequest, arms: Arms) -> list[Entry]:

@@ -27,15 +27,18 @@ _HOW_TO_DECLARE = {
 class DeclaredDecision(Struct, forbid_unknown_fields=True):
     goal: str | None = None
     guardrails: dict[str, Any] = {}
+    auto_stop: bool = False
 
 
-def parse_decision(definition: object) -> DecisionRule | None:
+def parse_decision(definition: object) -> tuple[DecisionRule | None, bool]:
+    """The rule, and its `auto_stop`."""
     if definition is None:
-        return None
+        return None, False
     declared: DeclaredDecision = convert(definition, DeclaredDecision, "decision")
     if declared.goal is None and not declared.guardrails:
         raise ConfigError("needs a `goal`, `guardrails`, or both", "decision")
-    return DecisionRule(declared.goal, convert_each(declared.guardrails, _parse_margin))
+    margins = convert_each(declared.guardrails, _parse_margin)
+    return DecisionRule(declared.goal, margins), declared.auto_stop
 
 
 def _parse_margin(definition: object, key: str) -> Margin:

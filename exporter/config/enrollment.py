@@ -67,7 +67,7 @@ def choose_arms(
         is_elsewhere = experiment.source not in (None, request.source)
         if experiment.retired or is_elsewhere:
             continue
-        if experiment.force is not None:
+        if experiment.forced is not None:
             arms[name] = None
         elif experiment.split and name not in arms:
             arms[name] = run_split(experiment.split, name, experiment, request, on_failure)

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, structs
 
 from exporter.analysis.decision_rule import DecisionRule
 from exporter.analysis.evidence import Design
+from exporter.analysis.stop import Stop
 from exporter.config.decision import check_decision, find_metric, parse_decision
 from exporter.config.derive import Derive
 from exporter.config.outcomes import parse_outcome
@@ -77,6 +78,8 @@ class Experiment(Options, frozen=True, kw_only=True):
     derive: dict[str, Derive] = {}
     outcomes: dict[str, OutcomeOptions] = {}
     decision: DecisionRule | None = None
+    auto_stop: bool = False  # written under `decision`
+    stop: Stop | None = None  # set by the sidecar, while one is in force
     on_sample: Callable[[Sample], object] | None = None
 
     def __post_init__(self) -> None:
@@ -134,15 +137,23 @@ class Experiment(Options, frozen=True, kw_only=True):
             decision=self.decision,
             force=self.force,
             unit=self.unit or unit_of_split(self.split),
+            stop=self.stop,
         )
 
     @property
     def may_end(self) -> bool:
-        return self.force is not None
+        return self.force is not None or self.auto_stop
+
+    @property
+    def forced(self) -> str | None:
+        return self.design.forced if self.stop else self.force
 
     @property
     def thresholds(self) -> Thresholds:
         return Thresholds(self.hung_turn_seconds, self.slow_turn_seconds)
+
+
+KEYS = tuple(key for key in Experiment.__struct_fields__ if key not in ("auto_stop", "stop"))
 
 
 def check_name(name: str, *place: str) -> None:
@@ -160,18 +171,21 @@ def _check_text(text: str, *place: str) -> None:
 def parse_experiment(definition: object) -> Experiment:
     fields: dict[str, Any] = dict(convert(definition, dict[str, Any]))
     for key in fields:
-        if key not in (known := Experiment.__struct_fields__):
-            raise ConfigError(f"unknown setting{suggestion(key, known)}", key)
+        if key == "auto_stop":
+            raise ConfigError("belongs under `decision`", key)
+        if key not in KEYS:
+            raise ConfigError(f"unknown setting{suggestion(key, KEYS)}", key)
     variants = convert_each(fields.pop("variants", None), _parse_variant, "variants")
     derive = convert_each(fields.pop("derive", None), Derive.parse, "derive")
     outcomes = convert_each(fields.pop("outcomes", None), parse_outcome, "outcomes")
-    decision = parse_decision(fields.pop("decision", None))
+    decision, auto_stop = parse_decision(fields.pop("decision", None))
     split, on_sample = fields.pop("split", None), fields.pop("on_sample", None)
     return Experiment(
         variants=variants,
         derive=derive,
         outcomes=outcomes,
         decision=decision,
+        auto_stop=auto_stop,
         split=None if split is None else parse_split(split),
         on_sample=on_sample,
         **structs.asdict(convert(fields, Options)),

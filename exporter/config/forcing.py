@@ -22,12 +22,13 @@ def forced_variants(
     """
     forced = {}
     for name, experiment in experiments.items():
-        if experiment.force is None or experiment.source not in (None, request.source):
+        variant = experiment.forced
+        if variant is None or experiment.source not in (None, request.source):
             continue
-        split = _within_conditions(experiment.split, experiment.force)
+        split = _within_conditions(experiment.split, variant)
         is_eligible = partial(run_split, split, name, experiment, request, on_failure)
         if arms.get(name) is not None or name in left or is_eligible():
-            forced[name] = experiment.force
+            forced[name] = variant
     return forced
 
 

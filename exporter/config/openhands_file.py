@@ -92,12 +92,14 @@ def _experiment(document: Any) -> Experiment:
             tags={"experimentid": name, "variant": variant.name},
         )
     options = {key: value for key, value in document.items() if key in _OUR_KEYS}
+    decision, auto_stop = parse_decision(request.decision)
     return _Automation(
         variants=variants,
         split=split_by_session_hash(weights),
         derive=convert_each(request.derive, Derive.parse, "derive"),
         outcomes=convert_each(request.outcomes, parse_outcome, "outcomes"),
-        decision=parse_decision(request.decision),
+        decision=decision,
+        auto_stop=auto_stop,
         **structs.asdict(convert(options | {"name": name}, Options)),
     )
 

@@ -61,9 +61,9 @@ class Folded:
             return
         departure = session.departures.get(fact.experiment)
         if first := session.arms.get(fact.experiment):
-            # A session that was skipped under `force` may well name the variant that it got.
-            if first.variant != fact.variant and not (departure and first.variant is None):
-                self.refused.append(Dropped.conflicting_assignment)
+            if first.variant != fact.variant:
+                if not departure:  # one that has left may well name the variant that it now gets
+                    self.refused.append(Dropped.conflicting_assignment)
                 if first.variant is not None:
                     self._left(facts.Left(fact.experiment, fact.at.timestamp()))
             elif fact.whole_log and first.base is not None and not departure:

@@ -61,6 +61,7 @@ class Failed(Enum):
     watch = "file notifications failed, so changes are found by polling"
     listen = "HTTP is not served yet, and the counting goes on"
     request = "a request could not be answered"
+    auto_stop = "a check for auto_stop failed, and will be made again"
     otlp = "an OTLP export failed"
     fatal = "cannot run"
 

@@ -9,6 +9,7 @@ from msgspec import structs
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.outcomes import OutcomeSums, added, outcome_ratios
 from exporter.analysis.periods import Period, aligned, day_of
+from exporter.analysis.stop import Stop
 from exporter.analysis.summary import Summary, Totals, summaries
 from exporter.analysis.users import unit_of
 from exporter.config.folder import Declared
@@ -104,7 +105,7 @@ def _comparable(part: Summary, design: Design) -> Summary:
 
 def _added(agent: str, model: Summary, parts: Sequence[Summary]) -> Summary:
     """`model` says how the experiment is defined."""
-    design = model.design
+    design = structs.replace(model.design, stop=_first_stop(model.design, parts))
     fitting = [part for part in parts if _fits(part, design)]
     periods = {period for part in fitting for arm in part.sums.values() for period in arm.assigned}
     alike = {name: _with_rule(name, model, parts) for name in model.rules}
@@ -157,6 +158,13 @@ def _added(agent: str, model: Summary, parts: Sequence[Summary]) -> Summary:
         totals={key: totals(key) for key in keys},
         sums={key: sums(key) for key in keys},
     )
+
+
+def _first_stop(design: Design, parts: Sequence[Summary]) -> Stop | None:
+    """A replica with another `since` may have stopped on evidence that is now left out."""
+    designs = (design, *(part.design for part in parts if part.design.since == design.since))
+    stops = (each.stop for each in designs if each.stop)
+    return min(stops, key=lambda stop: stop.at, default=None)
 
 
 def _with_rule(name: str, model: Summary, parts: Sequence[Summary]) -> list[Summary]:

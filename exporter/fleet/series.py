@@ -65,7 +65,7 @@ class _Values:
 def _summary(agent: str, name: str, values: _Values) -> Summary:
     variants = values.variants()
     options: dict[str, object] = {**values.all("analysis_info")[0][0]}
-    for option in options.keys() & {"metrics", "better", "outcomes", "decision"}:
+    for option in options.keys() & {"metrics", "better", "outcomes", "decision", "stop"}:
         options[option] = json.decode(str(options[option]))
     shares = {key: share for key in variants for _, share in values.all("variant_share", key)}
     rules = {

@@ -15,6 +15,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
+from exporter.analysis.stop import Stop
 from exporter.core.facts import TRACES, Assigned, Fact, InBucket, Left, Scored, SessionKey, Started
 from exporter.core.session import Session
 from exporter.core.users import Named
@@ -53,6 +54,7 @@ CREATE INDEX turns_of_trace ON turns (trace, last_seen);
 """
 _IS_KEY = "source = ? AND agent = ? AND id = ?"
 _PAGE = 1000
+_STOP = json.Decoder(Stop)
 
 
 def _from_format_1(db: sqlite3.Connection) -> None:
@@ -173,6 +175,19 @@ class Journal:
                     "REPLACE INTO entries VALUES (NULL, ?, ?, ?, ?, ?, NULL, ?)", rows
                 )
             self.last = self._query("SELECT max(sequence) FROM entries")[0][0] or self.last
+
+    def add_stops(self, stops: Mapping[str, Stop]) -> None:
+        """By experiment. They are of no session, so they have no source."""
+        rows = ((name, stop.at.timestamp(), pack(stop)) for name, stop in stops.items())
+        with self.using(), self._db:
+            self._db.executemany(
+                "REPLACE INTO entries VALUES (NULL, '', '', ?, 'stop', ?, NULL, ?)", rows
+            )
+
+    def stops(self) -> dict[str, Stop]:
+        with self.using():
+            rows = self._query("SELECT id, entry FROM entries WHERE source = ''")
+            return {name: unpack(stored, _STOP) for name, stored in rows}
 
     def facts_for(self, key: SessionKey, session: Session) -> list[Fact]:
         """The facts of the session's entries that it has yet to fold."""

@@ -36,6 +36,7 @@ GAUGES = {
     "outcome_sessions": "The sessions that have a value for it.",
     "analysis_period_sessions": "Those assigned in the `days` days that begin with `first`.",
     "variant_share": "The arm's declared share of the sessions that are not skipped.",
+    "auto_stop_timestamp_seconds": "When this variant made auto_stop end the experiment.",
     "sample_ratio_mismatch": "1 while this replica's sessions contradict the declared shares.",
 }
 
@@ -68,6 +69,7 @@ def _points(summary: Summary, ledger: str, today: int) -> Iterator[tuple[str, Po
         "tuning_sessions": design.tuning_sessions,
         "control": design.control,
         "force": design.force,
+        "stop": design.stop and json.encode(design.stop).decode(),
         "since": design.since,
         "until": design.until,
         "better": design.better and json.encode(design.better).decode(),
@@ -83,6 +85,9 @@ def _points(summary: Summary, ledger: str, today: int) -> Iterator[tuple[str, Po
         design, {k: ArmSums(a.sessions, buckets=a.buckets) for k, a in summary.sums.items()}
     )
     yield "sample_ratio_mismatch", Point(shared, int(is_mismatch(sizes, design.shares)))
+    if (stop := design.stop) and design.force is None:
+        stopped = shared | {"variant": stop.variant}
+        yield "auto_stop_timestamp_seconds", Point(stopped, stop.at.timestamp())
     days_seen = (day for arm in summary.sums.values() for day, _ in arm.assigned)
     latest = min(max(days_seen, default=0), today)
     for variant, arm in summary.sums.items():

@@ -62,7 +62,7 @@ class Loop:
         settings = config().settings
         path = settings.data_folder() / FILE
         tend_spare(path.parent)
-        journal = stack.enter_context(closing(Journal(path.parent)))
+        self.journal = journal = stack.enter_context(closing(Journal(path.parent)))
         self._sources = sources_for(settings, Turns(journal))
         self._with_folders = with_folders(self._sources)
         books = Bookkeeper(path, journal, settings, problems, clock, publish)

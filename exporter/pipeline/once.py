@@ -9,6 +9,7 @@ from msgspec import structs
 
 from exporter.config.loader import Config
 from exporter.config.settings import Settings
+from exporter.config.stops import with_stops
 from exporter.core.facts import SessionKey
 from exporter.core.outcomes import Outcome
 from exporter.core.problems import Dropped, Problems
@@ -130,3 +131,13 @@ def _jobs(journal: Journal | None, keys: list[SessionKey], unread: Session) -> I
         return ((key, unread, []) for key in keys)
     everyone = dict.fromkeys((*keys, *journal.without_log()))
     return ((key, unread, journal.facts_for(key, unread)) for key in everyone)
+
+
+def with_stored_stops(config: Config) -> Config:
+    """With the automatic stops of the data folder, if it has any."""
+    try:
+        with ExitStack() as stack:
+            journal = _open_journal(config.settings, stack)
+            return with_stops(config, journal.stops() if journal else {})
+    except Unavailable as error:
+        raise UserError(f"cannot read the automatic stops: {error}") from None

@@ -6,7 +6,6 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
-from exporter.analysis.evidence import Design
 from exporter.analysis.summary import Summary, summaries
 from exporter.config.experiment import Experiment, Plugin, Variant
 from exporter.config.split_guard import is_set_aside
@@ -19,6 +18,7 @@ from exporter.core.rules import Rule
 from exporter.core.session import Membership, Session
 from exporter.core.snapshot import Snapshot
 from exporter.report.comparisons import Analysis, analysis_result
+from exporter.report.ending import Ending, ending
 from exporter.report.numbers import cost_text
 
 
@@ -52,12 +52,6 @@ class FleetResult(Struct, rename="camel"):
     replicas: int  # those that have the experiment
     notes: list[str]  # what the analysis had to leave out
     silent: list[SilentReplica] = []  # those of them that no longer report
-
-
-class Ending(Struct):
-    by: Literal["force", "auto_stop"]
-    variant: str  # the one that is served
-    text: str
 
 
 class ExperimentResult(Struct, rename="camel"):
@@ -150,20 +144,10 @@ def experiment_result(
     ]
     if declared and is_set_aside(declared.split):
         notes.append("New sessions are skipped, as the split hung and is set aside.")
-    agent, ended = summary.agent or None, _ending(summary.design, names)
+    agent, ended = summary.agent or None, ending(summary.design, names)
     return ExperimentResult(
         summary.name, agent, summary.skipped, variants, analysis, notes=notes, ended=ended
     )
-
-
-def _ending(design: Design, names: Mapping[str, str]) -> Ending | None:
-    if (variant := design.force) is None:
-        return None
-    text = (
-        f"This experiment has ended: `force` serves {names.get(variant, variant)} to every session "
-        "that asks. Their later turns do not count."
-    )
-    return Ending("force", variant, text)
 
 
 def revealed(

@@ -81,6 +81,6 @@ class OfrepRoute:
                 **{f"tags.{tag}": value for tag, value in variant.tags.items()},
             }
         given = {field: value for field, value in metadata.items() if value}
-        is_forced = name in experiments and experiments[name].force is not None
+        is_forced = name in experiments and experiments[name].forced is not None
         reason = "STATIC" if is_forced else "SPLIT"
         return {"key": name, "reason": reason, "value": key, "variant": key, "metadata": given}

@@ -9,7 +9,7 @@ import msgspec
 
 from exporter.config.decision import DeclaredDecision
 from exporter.config.derive import Derive
-from exporter.config.experiment import Experiment, Options, Variant
+from exporter.config.experiment import KEYS, Options, Variant
 from exporter.config.settings import Settings
 from exporter.config.splits import DECLARED_SPLITS, SplitContext
 from exporter.core.counters import DURATION_BOUNDS
@@ -66,9 +66,14 @@ def definitions():
         "exclusiveMinimum": 0,
         "pattern": r"^[0-9.]+ ?(pp|%)?$",
     }
-    found["Decision"] = decision = found.pop("DeclaredDecision") | {"minProperties": 1}
-    decision["properties"] = {"goal": _ref("Metric"), "guardrails": _map("Margin", _ref("Metric"))}
-    assert {*experiment["properties"], "on_sample"} == set(Experiment.__struct_fields__)
+    found["Decision"] = decision = found.pop("DeclaredDecision")
+    decision["properties"] = {
+        "goal": _ref("Metric"),
+        "guardrails": _map("Margin", _ref("Metric")),
+        "auto_stop": {"type": "boolean"},
+    }
+    decision["anyOf"] = [{"required": ["goal"]}, {"required": ["guardrails"]}]
+    assert {*experiment["properties"], "on_sample"} == set(KEYS)
     # Helm sorts keys, so the first variant would no longer be the control.
     experiment["if"] = {"required": ["retired"], "properties": {"retired": {"const": True}}}
     experiment["else"] = {"required": ["variants", "control"]}

@@ -63,6 +63,10 @@ def decisions(status):
     }
 
 
+def stopped(replica, values=ON):
+    return arm(replica, "b", auto_stop_timestamp_seconds=values)
+
+
 def again(series):
     """The same series, through a second job."""
     return series | {name.replace("{", '{job="second", '): v for name, v in series.items()}
@@ -85,6 +89,10 @@ def otlp(errors, exports):
 CASES = {
     "AbVariantShouldStop": decisions("stop"),
     "AbVariantCanShip": decisions("ship"),
+    "AbAutoStopped": {
+        "on two replicas": (stopped(1) | stopped(2), 1),
+        "lifted": (stopped(1, ENDED), 0),
+    },
     "AbExporterDown": {
         "one of two never answered": (up(ONE, OFF) | up(TWO, ON), 1),
         "an annotated pod stopped": (
@@ -224,4 +232,6 @@ def test_every_series_that_a_rule_reads_is_exported(rig, serve):
     rig.log().start().turn(errors=1)
     exported = {sample.name for sample in serve().ready().scrape().samples}
     read = set(re.findall(r"(?<![:\w])(?:agent_ab|ab_exporter)_\w+", RULES.read_text()))
-    assert read - exported == {"ab_exporter_otlp_exports_total"}  # there only when OTLP is on
+    # These are there only when OTLP is on, and after a stop.
+    rare = {"ab_exporter_otlp_exports_total", "agent_ab_auto_stop_timestamp_seconds"}
+    assert read - exported == rare

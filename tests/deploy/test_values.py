@@ -13,6 +13,8 @@ from tests.deploy.pod import Pod
 STANDALONE = "mode: standalone\nstate: {existingClaim: theirs}\n"
 AGENT = "agent: {image: mine}\n"
 MONITORED = "scrape: {via: podMonitor}\n"
+TWO = AGENT + "replicas: 2\n"
+AUTO_STOP = "decision: {goal: costUsdPerSession, auto_stop: true}"
 DEFAULTS = YAML(typ="safe").load(CHART / "values.yaml")
 
 
@@ -57,6 +59,9 @@ def test_the_schema_follows_the_config_types():
         (experiment(variants="{a: {}, on: {}}"), "put it in quotes"),
         (experiment(variants="{a: {}, 1.10: {}}"), "experimentFiles"),
         (experiment(variants="{b: {}, c: {}}"), '"a" is not one of its variants: b, c'),
+        (TWO + experiment(AUTO_STOP), "settings.prometheus"),
+        (TWO + f"experimentFiles: {{e.yaml: '{AUTO_STOP}'}}", "settings.prometheus"),
+        (TWO + "experimentFiles: {e.py: 'decision=dict(auto_stop=True)'}", "settings.prometheus"),
         (experiment("force: c"), '"c" is not one'),
         (experiment("split: {by: hash}"), "session_hash"),
         (experiment("split: {by: random, holdout: 10}"), "holdout"),
@@ -138,6 +143,9 @@ def test_a_parent_chart_may_have_a_condition_on_it(helm):
 @pytest.mark.parametrize(
     "values",
     [
+        experiment(AUTO_STOP),
+        TWO + "settings: {prometheus: 'http://prometheus:9090'}\n" + experiment(AUTO_STOP),
+        TWO + f"experimentFiles: {{e.yaml: '# {AUTO_STOP}'}}",
         "image: {repository: 'example.com:5000/ab-exporter'}",
         MONITORED + f"podAnnotations: {scraped_at(3000)}",
         "podSecurityContext: {runAsUser: 0, runAsNonRoot: false}",

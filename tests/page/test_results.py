@@ -127,3 +127,11 @@ def test_hostile_names_stay_text_and_fit_a_phone(rig, page, visit):
 
     page.get_by_role("navigation").get_by_role("link", name=HOSTILE[0]).first.press("Enter")
     expect(page.locator("article:focus h2")).to_have_text(HOSTILE[0])
+
+
+def test_an_experiment_that_has_ended_says_how(rig, page, visit):
+    rig.declare(DECLARED + "force: short")
+    write_sessions(rig, {"old": (99, 0.1), "short": (9, 0.1)})
+    rig.start()
+    visit()
+    expect(page.locator(".conclusion")).to_contain_text("has ended: `force` serves Brief to every")

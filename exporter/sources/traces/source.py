@@ -102,6 +102,8 @@ class Traces:
         turn, before = change.turn, change.before or _NO_TURN
         start, elapsed = _time(turn.start), turn.end - turn.start
         is_timed = 0 < turn.start <= turn.end
+        if turn.status is None and change.before is None:
+            yield TurnStarted(start)
         if turn.tools:
             yield _tools(turn, before)
         calls = [call for id, call in turn.calls.items() if call and id not in before.calls]
@@ -112,8 +114,6 @@ class Traces:
         if estimated := sum(filter(None, estimates)):
             yield Estimated(estimated)
         if turn.status is None:
-            if change.before is None:
-                yield TurnStarted(start)
             return
         if self._is_unpriced(turn, start) and not self._is_unpriced(before, start):
             yield Unpriced(turn.status, elapsed if is_timed else 0)

@@ -148,6 +148,15 @@ groups:
             - ignoring (variant) group_right () variant:agent_ab_uncancelled_failures:increase1h
           ) / (variant:agent_ab_other_arms_turns:increase1h > 0)
 
+      - alert: AbAutoStopped
+        expr: min by (namespace, experiment, variant) (agent_ab_auto_stop_timestamp_seconds)
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.variant }} was shown to be worse, so auto_stop has ended
+            {{ $labels.experiment }} and serves the control. The exporter's page has the evidence.
+
       # A guard against a broken arm, not a verdict: the bars are high because it looks all day.
       - alert: AbArmFailing
         expr: |

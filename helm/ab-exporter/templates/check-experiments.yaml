@@ -47,3 +47,22 @@
     {{- fail (printf "experiments.%s: until must not be before since" $name) }}
   {{- end }}
 {{- end }}
+
+{{- /* Replicas that each went by their own sessions would stop apart, and falsely more often. */}}
+{{- $hasPrometheus := (.Values.settings | default dict).prometheus }}
+{{- range .Values.exporter.env }}
+  {{- $hasPrometheus = or $hasPrometheus (eq .name "AB_EXPORTER_PROMETHEUS") }}
+{{- end }}
+{{- if and (gt (int .Values.replicas) 1) (not $hasPrometheus) }}
+  {{- $advice := "has auto_stop, and several replicas can only stop together through Prometheus: set settings.prometheus to its URL" }}
+  {{- range $name, $experiment := .Values.experiments }}
+    {{- if ($experiment.decision | default dict).auto_stop }}
+      {{- fail (printf "experiments.%s %s" $name $advice) }}
+    {{- end }}
+  {{- end }}
+  {{- range $file, $text := .Values.experimentFiles }}
+    {{- if regexMatch `(?im)^[^#\n]*\bauto_stop["']?\s*[:=]\s*["']?(true|yes|on|1)\b` $text }}
+      {{- fail (printf "experimentFiles' %s %s" $file $advice) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
