@@ -65,6 +65,7 @@ class _Above(Struct, frozen=True, gc=False):
     known_at: int = 0
     session: str = ""
     flags: tuple[tuple[Flag, ...], ...] = ()  # the nearest ancestor's first
+    bucket: int | None = None
 
 
 class _Trace:
@@ -134,6 +135,7 @@ class _Trace:
                 max(above.known_at, span.arrived),
                 span.session or above.session,
                 (span.flags, *above.flags[:_MAX_FLAG_LEVELS]) if span.flags else above.flags,
+                above.bucket if span.bucket is None else span.bucket,
             )
             if span.kind:
                 yield span, above
@@ -213,6 +215,8 @@ class _Trace:
             span, tool, within = stack.pop()
             kind, children = span.kind, self._children.get(span.id, ())
             flags += span.flags
+            if turn.bucket is None:
+                turn.bucket = span.bucket if above.bucket is None else above.bucket
             if span.end > turn.last_seen:
                 turn.last_seen = span.end
             if kind is Kind.MODEL and self._repeats_another(span, within):
@@ -264,6 +268,8 @@ class _Trace:
                 other.variant == first.variant if is_own else other == first for other in others
             ):
                 turn.arms[experiment] = first.variant
+                if first.subject != own and turn.flag_bucket is None:
+                    turn.flag_bucket = first.bucket
             else:
                 self._problems.add(Dropped.unclear_flag, f"{experiment!r} in trace {self._trace}")
 

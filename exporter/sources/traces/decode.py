@@ -11,6 +11,7 @@ from msgspec import Struct
 from exporter.core.counters import NANO, tool_key
 from exporter.core.facts import MAX_DOLLARS, MAX_NAME_LENGTH, MAX_TOKENS
 from exporter.core.problems import Dropped, Problems
+from exporter.core.users import bucket_of
 from exporter.sources.traces import spellings
 from exporter.sources.traces.encodings import Encoding, Value
 from exporter.sources.traces.records import Call, Flag, Kind, Span
@@ -28,7 +29,6 @@ Table = dict[str, tuple[str, int]]  # for each attribute, what it holds and its 
 
 class Received(Struct):
     traces: dict[str, list[Span]] = {}
-    users: dict[str, str] = {}  # by span id. Kept apart, as a user's id must not be stored
     undeclared_flags: set[str] = set()
     spans: int = 0
     rejected: int = 0
@@ -40,13 +40,12 @@ def short_hash(name: str) -> int:
 
 
 class Decoder:
-    """`session` and `user` name attributes that win over the usual ones."""
+    """`session` names an attribute that wins over the usual ones."""
 
-    def __init__(self, session: str | None = None, user: str | None = None) -> None:
+    def __init__(self, session: str | None = None) -> None:
         self._table = _table(spellings.ATTRIBUTES)
-        for field, attribute in (("session", session), ("user", user)):
-            if attribute:
-                self._table[attribute] = field, -1
+        if session:
+            self._table[session] = "session", -1
 
     def decode(
         self,
@@ -98,7 +97,7 @@ class _Reader:
         if "session" in found:
             span.session = _id(self._value(found["session"]))
         if "user" in found and (user := _id(self._value(found["user"]))):
-            received.users[id] = user
+            span.bucket = bucket_of(user)
         for event in raw.events:
             self._read_event(span, event)
         received.traces.setdefault(trace, []).append(span)
@@ -175,7 +174,10 @@ class _Reader:
         if variant not in self._declared[experiment]:
             self._problems.add(Dropped.undeclared_variant, f"the flag {experiment!r}")
             return None
-        return Flag(experiment, variant, short_hash(_id(fields.get("subject"))))
+        subject = _id(fields.get("subject"))
+        return Flag(
+            experiment, variant, short_hash(subject), bucket_of(subject) if subject else None
+        )
 
 
 def _table(attributes: Mapping[str, Iterable[str]]) -> Table:

@@ -30,6 +30,7 @@ class Flag(Struct, array_like=True, gc=False):
     experiment: str
     variant: str
     subject: int  # the `short_hash` of whom it was evaluated for
+    bucket: int | None = None  # theirs, in case they are a user
 
 
 class Span(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -46,6 +47,7 @@ class Span(Struct, array_like=True, omit_defaults=True, gc=False):
     call: Call | None = None
     tool: str = ""
     flags: tuple[Flag, ...] = ()
+    bucket: int | None = None  # of the user that it names
 
 
 class Turn(Struct, array_like=True, gc=False):
@@ -62,6 +64,8 @@ class Turn(Struct, array_like=True, gc=False):
     arms: dict[str, str] = {}
     calls: dict[str, Call | None] = {}  # by span id. None is a request that failed, so is free
     tools: dict[str, tuple[str, bool]] = {}  # by span id: the name, and if it gave an error
+    bucket: int | None = None  # of the user that its spans name
+    flag_bucket: int | None = None  # of the user that a flag was evaluated for
 
 
 class Change(Struct, array_like=True, gc=False):

@@ -11,6 +11,7 @@ from exporter.core.facts import (
     Assigned,
     Estimated,
     Fact,
+    InBucket,
     SessionKey,
     ToolsUsed,
     TurnEnded,
@@ -21,6 +22,7 @@ from exporter.core.facts import (
 )
 from exporter.core.problems import Problems
 from exporter.core.rules import Rules
+from exporter.core.users import Named
 from exporter.sources.prices import Prices
 from exporter.sources.source import UNSURE, Reading
 from exporter.sources.traces.records import Call, Change, Turn
@@ -85,6 +87,7 @@ class Traces:
             raise FileNotFoundError(key.id)
         facts: list[Fact] = []
         for place.position, change in changes.items():
+            facts += _users(change.turn)
             facts += _assignments(change.turn, place)
             facts += self._facts(change, problems)
         return Reading(
@@ -135,6 +138,12 @@ class Traces:
         if turn.status is None:
             return False
         return not turn.calls or None in self._estimates(turn.calls.values(), at, Problems())
+
+
+def _users(turn: Turn) -> list[Fact]:
+    """A flag's subject wins, since arms were drawn for it. It may be a whole team."""
+    buckets = {Named.user: turn.bucket, Named.enrolled_user: turn.flag_bucket}
+    return [InBucket(bucket, named) for named, bucket in buckets.items() if bucket is not None]
 
 
 def _assignments(turn: Turn, cursor: _Cursor) -> list[Fact]:

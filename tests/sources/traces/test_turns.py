@@ -3,6 +3,7 @@
 import pytest
 
 from exporter.core.problems import Problems
+from exporter.core.users import bucket_of
 from exporter.sources.traces.decode import Decoder
 from exporter.sources.traces.encodings import JSON, PROTOBUF
 from tests.support.spans import (
@@ -117,11 +118,23 @@ def test_both_encodings_give_the_same_spans():
     assert sum(map(len, received.traces.values())) == len(spans)
 
 
-def test_the_user_is_kept_apart_from_the_span():
-    (raw,) = trace(span({"gen_ai.operation.name": "invoke_agent", "user.id": "u", "who": "ada"}))
-    received = Decoder(user="who").decode(as_json([raw]), JSON, {}, START, Problems())
-    assert received.users == {raw["spanId"]: "ada"}
-    assert "ada" not in repr(received.traces).replace(raw["spanId"], "").replace(raw["traceId"], "")
+@pytest.mark.parametrize(
+    ("tree", "user"),
+    [
+        (span({"user.id": "ada"}, agent(model(), events=[flag("a")])), "ada"),
+        (agent(span({"user.id": 7}, model()), events=[flag("a")]), "7"),
+        (span({"user.id": "ada"}, agent(model(), events=[flag("a", subject="team")])), "team"),
+        (agent(model(), events=[flag("a", subject="s1")]), None),
+    ],
+    ids=["above", "beneath", "a flag's subject wins", "a flag for the session"],
+)
+def test_spans_name_the_user(rig, tree, user):
+    rig.declare("variants: {a: {}, b: {}}")
+    rig.reload()
+    series = rig.count(trace(tree)).series("agent_ab_analysis_bucket_sum")
+    assert {s.labels["bucket"] for s in series if s.value} == (
+        {str(bucket_of(user))} if user else set()
+    )
 
 
 @pytest.mark.parametrize(
