@@ -98,5 +98,12 @@ def _biases(
     # A decision can wait for more sessions to settle it, if every reading leans the same way.
     if found.margin is None or len({harm.room > 0 for harm in harms}) > 1:
         for reading, harm in zip(readings[1:], harms[1:], strict=True):
-            if not harm.at_best(found.levels) <= harms[0].size <= harm.at_worst(found.levels):
+            if _rules_out(harm, harms[0], found.levels) and _rules_out(
+                harms[0], harm, found.levels
+            ):
                 yield reading.doubt
+
+
+def _rules_out(reading: Harm, other: Harm, levels: Levels) -> bool:
+    """A steady reading often rules out a noisy one by chance, so it takes both to contradict."""
+    return not reading.at_best(levels) <= other.size <= reading.at_worst(levels)

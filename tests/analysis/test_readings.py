@@ -57,6 +57,11 @@ def test_a_fault_withholds_a_verdict_until_its_remedy_is_followed(sessions, metr
     assert outcomes(result(*before, *after, since="2026-03-02"))[metric] == "lower"
 
 
+def test_a_few_more_timeouts_by_chance_leave_wall_time_undecided():
+    arms = (delta(key, timed(300) + [failed(2 * 10**9)] * n) for key, n in (("a", 6), ("b", 9)))
+    assert outcomes(result(*arms))[TIME] == "undecided"
+
+
 def test_input_tokens_are_compared_when_both_arms_include_their_cached_ones():
     arms = (delta(key, timed(200, n, cacheReadTokens=9000)) for key, n in (("a", 2), ("b", 1)))
     assert outcomes(result(*arms))[INPUT] == "lower"
