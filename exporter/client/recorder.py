@@ -178,6 +178,7 @@ class Turn:
         self._costs: list[float] = []
         self._unpriced_calls: list[dict[str, Any]] = []
         self._failure: dict[str, str] | None = None
+        self._has_ended = False
 
     def __enter__(self) -> Self:
         if self._serving:
@@ -189,6 +190,7 @@ class Turn:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind and not self._failure:
             self.fail(kind.__name__, cancelled=not issubclass(kind, Exception))
+        self._has_ended = True
         self.event(*self._ending())
         if self._serving:
             self._serving.end_turn()
@@ -210,6 +212,8 @@ class Turn:
 
         With no `cost_usd`, or 0, the sidecar estimates the cost if it knows the `model`.
         """
+        if self._has_ended:
+            log.warning("left out usage that came after its turn: call it inside the `with`")
         given = {
             "inputTokens": input_tokens,
             "outputTokens": output_tokens,
@@ -220,9 +224,9 @@ class Turn:
         tokens = {key: int(n) for key, n in amounts.items() if n is not None}
         self._tokens.extend(list(tokens.items()))
         cost = _amount(cost_usd, "costUsd", MAX_DOLLARS)
-        is_cost_invalid = cost is None and cost_usd is not None
+        is_cost_unknown = cost is None and (cost_usd is not None or not tokens)
         # Gateways give a cost of 0 for a model that they cannot price.
-        if is_cost_invalid or (not cost and any(amounts.values())):
+        if is_cost_unknown or (not cost and any(amounts.values())):
             self._unpriced_calls.append(
                 {"model": None if model is None else _text(model), **tokens}
             )

@@ -105,7 +105,8 @@ AT_LEAST = {"totalUsd": 0.25, "isPartial": True}
         ([PRICED, {"output_tokens": 1}], AT_LEAST),
         ([{"cache_read_tokens": 1, "cost_usd": 0}, PRICED], AT_LEAST),
         ([PRICED, {"cost_usd": float("nan")}], AT_LEAST),
-        ([PRICED, {"input_tokens": 0}, {"cost_usd": 0}, {}], {"totalUsd": 0.25}),
+        ([PRICED, {"input_tokens": 0}, {"cost_usd": 0}], {"totalUsd": 0.25}),
+        ([PRICED, {"input_tokens": None, "cost_usd": None}], AT_LEAST),
         ([{"input_tokens": 10, "cost_usd": 0}], None),
         ([{"cost_usd": 0}], {"totalUsd": 0}),
     ],
@@ -115,6 +116,14 @@ def test_a_cost_is_whole_only_if_every_call_with_tokens_has_one(rig, recorder, c
         for call in calls:
             turn.usage(**call)
     assert events(rig)[-1]["data"].get("cost") == cost
+
+
+def test_usage_that_comes_after_its_turn_is_warned_of(recorder, caplog):
+    with recorder.session("ses_1").turn() as turn:
+        turn.usage(**PRICED)
+    assert not caplog.text
+    turn.usage(**PRICED)
+    assert "came after its turn" in caplog.text
 
 
 def test_reopening_keeps_the_arms_whatever_the_config_now_says(rig, recorder):
