@@ -7,6 +7,7 @@ from datetime import datetime, timedelta, timezone
 from functools import cache
 from typing import Annotated, Any
 
+import msgspec
 from msgspec import DecodeError, Meta, Raw, Struct, json, structs
 
 from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
@@ -40,6 +41,7 @@ class Data(Struct, rename="camel", frozen=True, gc=False):
     """The fields that we count, of any type of event. Prompts and outputs are never decoded."""
 
     is_error: bool | None = None
+    misspelt_is_error: Any = msgspec.field(default=None, name="is_error")  # only to report it
     tool_name: str | None = None
     usage: Usage | None = None
     cost: Cost | None = None

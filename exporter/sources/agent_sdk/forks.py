@@ -7,14 +7,16 @@ from datetime import datetime
 from functools import cached_property
 
 from exporter.sources.agent_sdk.events import Json, session_id_in
-from exporter.sources.agent_sdk.search import find_before, holds, last_lines
+from exporter.sources.agent_sdk.search import find_before, holds, lines_before
 
 _MOST_OPEN = 4
 
 
 def last_owner(file: int) -> str | None:
     """The last `sessionId` in a log."""
-    return next(filter(None, map(session_id_in, reversed(last_lines(file)))), None)
+    return next(
+        filter(None, map(session_id_in, reversed(lines_before(file, os.fstat(file).st_size)))), None
+    )
 
 
 class Origins:

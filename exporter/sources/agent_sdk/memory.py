@@ -28,6 +28,7 @@ class Memory(Struct, array_like=True, gc=False):
     last_delta: tuple[datetime, int] | None = None  # its time and index, if a rule read it
     # The arms in lines copied from another session. None once this one has done its own work.
     inherited: dict[str, str | None] | None = None
+    shares_index: bool = False  # different events have one index, as when it numbers the turns
 
     @classmethod
     def new(cls) -> "Memory":

@@ -13,12 +13,13 @@ from zlib import crc32
 from msgspec import json
 
 from exporter.sources.agent_sdk.deltas import DELTAS
-from exporter.sources.agent_sdk.events import Envelope
+from exporter.sources.agent_sdk.events import Envelope, salvage
 from exporter.sources.agent_sdk.memory import NEVER, Memory
-from exporter.sources.agent_sdk.search import find_before, holds
+from exporter.sources.agent_sdk.search import find_before, holds, lines_before
 from exporter.sources.agent_sdk.spans import PAUSE
 
 _LATEST = datetime(9999, 1, 1, tzinfo=UTC)  # a pause can still be added to it
+_ENDS = ("turn.completed", "turn.failed")
 
 
 class Repeats:
@@ -95,17 +96,34 @@ class Repeats:
         memory = self._memory
         if event.at != memory.at:
             return event.at is not None and event.at < memory.at
+        if event.type in _ENDS and event.turn_id is not None:
+            self._mark_last()
+            if _mark_of(event) == memory.mark:  # one turn does not end twice in a row
+                return True
+        if event.index == memory.index:
+            return event.index > 0 and not memory.shares_index
         # An index may restart with each turn, and then only `turnId` tells the turns apart.
         is_named = event.turn_id is not None or event.type == "session.started"
-        return 0 < event.index == memory.index or (0 <= event.index < memory.index and is_named)
+        return 0 <= event.index < memory.index and is_named
 
     def _is_repeat(self, event: Envelope, offset: int, line: bytes) -> bool:
         memory = self._memory
         if memory.distance and holds(self._file, offset - memory.distance, line):
             return True
         found = find_before(self._file, offset, line, event.at) if self._steps_back(event) else None
+        if found and event.at == memory.at and self._shares_index(event, found, line):
+            memory.shares_index = True
+            found = found if self._steps_back(event) else None
         memory.distance = 0 if found is None else offset - found
         return found is not None
+
+    def _shares_index(self, event: Envelope, offset: int, line: bytes) -> bool:
+        """True if another event with this one's index comes before its line at `offset`."""
+        others = (
+            other for other in lines_before(self._file, offset)[::-1] if other != line.rstrip()
+        )
+        before = salvage(next(others, b""))
+        return before is not None and before.envelope.index == event.index > 0
 
     def _is_new_delta(self, event: Envelope, at: datetime, offset: int, line: bytes) -> bool:
         memory, place = self._memory, (at, event.index)

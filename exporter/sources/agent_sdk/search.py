@@ -36,5 +36,6 @@ def find_before(file: int, end: int, line: bytes, at: datetime | None) -> int | 
     return None
 
 
-def last_lines(file: int) -> list[bytes]:
-    return os.pread(file, _CHUNK, max(os.fstat(file).st_size - _CHUNK, 0)).splitlines()
+def lines_before(file: int, end: int) -> list[bytes]:
+    """The last few. The first of them may be cut."""
+    return os.pread(file, min(end, _CHUNK), max(end - _CHUNK, 0)).splitlines()

@@ -201,6 +201,8 @@ class Translator:
     def _tool_result(self, event: Envelope, text: Json) -> None:
         self._pending.tool_calls += 1
         self._pending.tool_result(event.data.tool_name or "", event.data.is_error)
+        if event.data.is_error is None and event.data.misspelt_is_error:
+            self._report(Dropped.bad_field, "isError, which this line spells is_error")
 
     def _turn_started(self, event: Envelope, text: Json) -> None:
         open_turns, turn = self._memory.open_turns, _turn_of(event)
@@ -219,7 +221,8 @@ class Translator:
         self._turn_ended(event, text, "completed")
 
     def _turn_failed(self, event: Envelope, text: Json) -> None:
-        self._turn_ended(event, text, "cancelled" if event.data.status == "cancelled" else "failed")
+        is_cancelled = (event.data.status or "").lower() in ("cancelled", "canceled")
+        self._turn_ended(event, text, "cancelled" if is_cancelled else "failed")
 
     def _turn_ended(self, event: Envelope, text: Json, status: TurnStatus) -> None:
         open_turns, turn, at = self._memory.open_turns, _turn_of(event), self._time_of(event)

@@ -129,3 +129,16 @@ def test_a_turn_whose_start_is_not_logged_is_untimed(rig):
     log = rig.log().start().turn()
     log.append(*log.turn_lines()[1:])
     assert rig.start()("analysis_moment", term="untimedTurns") == 1
+
+
+@pytest.mark.parametrize("status", ["canceled", "CANCELLED"])
+def test_a_cancellation_may_be_spelt_otherwise(rig, status):
+    rig.log().start().turn(status=status)
+    assert rig.start()("turn_cancellations_total") == 1
+
+
+def test_a_tool_error_under_another_key_is_named(rig, caplog):
+    log = rig.log().start()
+    log.append(log.line("action.result", {"toolName": "search", "is_error": True}))
+    assert rig.start().dropped() == {"bad_field": 1}
+    assert "isError, which this line spells is_error" in caplog.text

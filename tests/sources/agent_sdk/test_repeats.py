@@ -47,10 +47,12 @@ def replayed(rig):
     return rig.start(data_dir=str(data))
 
 
-def test_a_last_line_written_twice_counts_once(rig):
+@pytest.mark.parametrize("missing", ["nothing", "index", "turnId"])
+def test_a_last_line_written_again_counts_once(rig, missing):
     log = with_turns(rig.log(), 2)
+    log.replace(edited(log.path.read_bytes(), without(missing)))
     rig.start()
-    log.append(log.path.read_bytes().splitlines(True)[-1])
+    log.append(log.path.read_bytes().splitlines(True)[-1] * 2)
     assert counted(rig.settle()) == counted(replayed(rig)) == (2, 2)
 
 
@@ -139,6 +141,8 @@ HAND_WRITTEN = {
         without("turnId")(event) | {"index": (event["index"] - 2) % 5}
     ),
     "the index is always 0": lambda event: event | {"index": 0},
+    "the index is always 1": lambda event: event | {"index": 1},
+    "the index numbers the turns": lambda event: event | {"index": (event["index"] + 3) // 5},
     "another sessionId": lambda event: event | {"sessionId": "../other"},
 }
 
