@@ -1,5 +1,6 @@
 """The JSON of each variant's decision, and its words."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
@@ -34,6 +35,7 @@ class DecisionResult(Struct, rename="camel"):
     sessions_left: int | None
     days_left: int | None
     requirements: list[Requirement]
+    action: str | None = None  # how to act on `ship` or `stop`
 
     @property
     def headline(self) -> tuple[Tone, str]:
@@ -49,6 +51,13 @@ _HEADLINES: dict[Status, tuple[Tone, str]] = {
     "wait": ("undecided", "needs more evidence"),
     "blocked": ("withheld", "is blocked"),
 }
+
+
+def action(decision: DecisionResult, control: str, names: Mapping[str, str]) -> str | None:
+    if (key := {"ship": decision.variant, "stop": control}.get(decision.status)) is None:
+        return None
+    setting = f"force: {json.dumps(key, ensure_ascii=False)}"
+    return f"To serve {names[key]} to everyone, set `{setting}` in the experiment's file."
 
 
 class Decisions:

@@ -18,6 +18,7 @@ from exporter.core.rules import Rule
 from exporter.core.session import Membership, Session
 from exporter.core.snapshot import Snapshot
 from exporter.report.comparisons import Analysis, analysis_result
+from exporter.report.decisions import action
 from exporter.report.ending import Ending, ending
 from exporter.report.numbers import cost_text
 
@@ -36,6 +37,7 @@ class VariantResult(Struct, rename="camel"):
     metrics: Metrics
     error_turns: int  # failed, and not cancelled
     cost_text: str
+    cost_is_estimated: bool  # any of it
     tool_errors_by_tool: dict[str, int]
     outcomes: dict[str, OutcomeTotal]
     instructions: str | UnsetType | None = UNSET
@@ -63,6 +65,7 @@ class ExperimentResult(Struct, rename="camel"):
     fleet: FleetResult | None = None
     notes: list[str] = []  # the rules and splits that are set aside
     ended: Ending | None = None
+    retired: bool = False
 
     @property
     def all_notes(self) -> list[str]:
@@ -127,6 +130,7 @@ def experiment_result(
             metrics=present(totals.counts, totals.custom),
             error_turns=error_turns(totals.counts),
             cost_text=cost_text(totals.counts),
+            cost_is_estimated=bool(totals.counts.get("estimatedCostUsd")),
             tool_errors_by_tool=dict(sorted(errors.items(), key=lambda e: (-e[1], e[0]))),
             outcomes={
                 name: OutcomeTotal(sessions, total / NANO, total / sessions / NANO)
@@ -145,8 +149,12 @@ def experiment_result(
     if declared and is_set_aside(declared.split):
         notes.append("New sessions are skipped, as the split hung and is set aside.")
     agent, ended = summary.agent or None, ending(summary.design, names)
+    retired = bool(declared and declared.retired)
+    if declared and declared.split and not (ended or retired):  # else `force` would change nothing
+        for decision in analysis.decisions:
+            decision.action = action(decision, analysis.control or "", names)
     return ExperimentResult(
-        summary.name, agent, summary.skipped, variants, analysis, notes=notes, ended=ended
+        summary.name, agent, summary.skipped, variants, analysis, None, notes, ended, retired
     )
 
 

@@ -14,6 +14,6 @@ def withhold_shipping(result: ExperimentResult, flaw: str) -> None:
             f"{flaw}. Check that Prometheus answers, and scrapes every replica."
         )
         analysis.conclusion = analysis.conclusion.replace(decision.text, text, 1)
-        decision.status, decision.text = "blocked", text
+        decision.status, decision.text, decision.action = "blocked", text, None
         headline = headlines[decision.variant]
         headline.tone, headline.text = decision.headline

@@ -38,6 +38,7 @@ def page(tab):
     tab.on("pageerror", on_error)
     tab.on("console", on_console)
     tab.set_viewport_size({"width": 1280, "height": 720})
+    tab.emulate_media(color_scheme="light")
     yield tab
     tab.remove_listener("pageerror", on_error)
     tab.remove_listener("console", on_console)
@@ -46,13 +47,13 @@ def page(tab):
 
 @pytest.fixture
 def visit(rig, page, cleanup):
-    """Opens the page on the rig."""
+    """Opens the page on the rig, at the overview unless `at` gives another address."""
 
-    def open_page(prefix="", ending="/"):
+    def open_page(at="", prefix="", ending="/"):
         site = Site(rig, prefix)
         cleanup.callback(site.close)
         cleanup.callback(page.goto, "about:blank")
-        page.goto(site.url + ending, wait_until="commit")
+        page.goto(site.url + ending + at, wait_until="commit")
         return site
 
     return open_page

@@ -16,6 +16,20 @@ def write_sessions(rig, arms, each=60, experiment="exp"):
             log.turn(usage=usage, status="error" if rng.random() < risk else None)
 
 
+def declare_rule(rig, rule, name="exp", more=""):
+    variants = "variants: {a: {label: Current}, b: {label: New}}\nsplit: {by: session_hash}"
+    rig.declare(f"{variants}\ndecision: {rule}\n{more}", f"{name}.yaml")
+
+
+def row(within, title):
+    return within.locator("tbody tr").filter(has_text=title)
+
+
+def ends(line):
+    """Where a line of a plot starts and ends, in pixels."""
+    return line.evaluate("line => [line.x1, line.x2].map(x => x.baseVal.value)")
+
+
 def refresh_until(page, locator):
     """The page's clock stands still, so this lets its refreshes fall due."""
 

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.steps import enter_token
+from tests.page.steps import enter_token, refresh_until, write_sessions
 
 TOKEN = "sésame-鍵"
 
@@ -23,6 +23,9 @@ def test_a_token_shows_sessions_until_it_is_forgotten(rig, page, visit, monkeypa
     enter_token(page, TOKEN)
     expect(sessions).to_contain_text("ses_private")
     expect(page.locator(".alert")).to_have_count(0)
+    enter_token(page, "sesame-mistyped")
+    expect(page.get_by_role("status")).to_contain_text("The earlier one is still in use")
+    expect(sessions).to_contain_text("ses_private")
     page.reload()
     expect(sessions).to_contain_text("ses_private")
     assert not [address for address in [*site.asked, page.url] if "same" in address]
@@ -33,15 +36,23 @@ def test_a_token_shows_sessions_until_it_is_forgotten(rig, page, visit, monkeypa
     assert page.evaluate("sessionStorage.length + localStorage.length") == 0
 
 
-@pytest.mark.parametrize("ending", ["/", ""])
-def test_it_works_behind_a_path_prefix(rig, page, visit, ending):
-    rig.log("ses_1").start().turn()
-    rig.start(allow_anonymous=True)
-    site = visit("/team/ab", ending)
-    expect(page.locator("#sessions td.id")).to_have_text("ses_1")
-    expect(page.locator("main")).to_have_css("display", "grid")
-    if ending:
-        assert all(address.startswith("/team/ab/") for address in site.asked)
+@pytest.mark.parametrize(
+    ("tokens", "words"),
+    [("team: secret", "This token enrolled no such session"), ("team: new", "are private")],
+)
+def test_rows_go_when_the_right_to_see_them_does(rig, page, visit, tokens, words):
+    file = rig.data / "tokens.yaml"
+    file.write_text("team: {token: secret, sees_all: true}")
+    write_sessions(rig, {"a": (9, 0)}, each=12)
+    rig.start(tokens_file=str(file))
+    visit()
+    enter_token(page, "secret")
+    expect(page.locator("td.id")).to_have_count(10)
+    page.get_by_text("Show older").click()
+    expect(page.locator("td.id")).to_have_count(12)
+    file.write_text(tokens)
+    refresh_until(page, page.get_by_text(words))
+    expect(page.locator("td.id")).to_have_count(0)
 
 
 def test_the_policy_allows_only_the_pages_own_files(rig):

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from exporter.demo import CONFIG, HISTORY_SEED, LIVE_SEED, PAST_SESSIONS
 from exporter.demo.agent import run_live, write_history
+from tests.page.steps import row
 from tests.support.process import Served, free_port
 
 STORY = {"concise-weather": "ship", "search-provider": "wait", "small-model": "stop"}
@@ -19,15 +20,14 @@ def test_the_demo_prints_a_page_with_one_to_ship_one_that_waits_and_one_to_stop(
     cleanup.callback(served.kill)
     cleanup.callback(page.goto, "about:blank")
     page.goto(served.ready().logged(r"The results are at (\S+)")[1])
-    expect(page.locator(".experiment .headline")).to_have_text(
-        ["Short replies should ship", re.compile("New search needs"), "Small model should stop"]
+    expect(page.locator(".headline")).to_have_text(
+        ["Small model should stop", "Short replies should ship", re.compile("New search needs")]
     )
-    resolved = page.locator("#\\/small-model tr", has=page.get_by_text("resolved", exact=True))
-    expect(resolved).to_contain_text(re.compile(r"9\d\.\d%7\d\.\d%.* pp.*worse"))
-    expect(page.locator(".tools li", has_text="web_search")).to_have_count(6)
-    page.locator(".failed summary").first.click()
-    expect(page.locator(".failed td.id")).to_have_count(5)
-    expect(page.locator("#sessions td.id")).to_have_count(15)
+    page.get_by_role("link", name="small-model").click()
+    resolved = row(page.locator("#rule"), "resolved")
+    expect(resolved).to_contain_text(re.compile(r"9\d\.\d%7\d\.\d%.* pp.*broken"))
+    expect(page.locator("#failures li", has_text="web_search")).to_have_count(2)
+    expect(page.locator("td.id")).to_have_count(10)
 
 
 def test_the_story_holds_while_the_live_agent_goes_on(rig):

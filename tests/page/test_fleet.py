@@ -24,6 +24,8 @@ def test_old_and_partial_figures_are_neither_live_nor_whole(past, rig, page, vis
     rig.now = past.parts[1].now + DAY
     rig.start(prometheus=past.serve())
     visit()
+    expect(page.locator(".entry").first).to_contain_text("These figures are from")
+    page.get_by_role("link", name="bot / exp").click()
     expect(page.locator(".scope")).to_have_text("Part of the fleet")
     expect(page.locator(".freshness")).to_contain_text("Stale since")
     card = page.get_by_role("article", name="exp")

@@ -2,7 +2,9 @@
 
 from playwright.sync_api import expect
 
+from exporter.pipeline import reader
 from tests.page.steps import refresh_until, write_sessions
+from tests.pipeline.test_hangs import declare
 from tests.support.logs import START
 
 
@@ -18,7 +20,7 @@ def test_results_follow_a_replay_with_no_reload(rig, page, visit):
     rig.log().start().turn()
     rig.open()
     visit()
-    expect(page.locator(".placeholder h2")).to_have_text("Replaying the logs")
+    expect(page.locator(".placeholder h1")).to_have_text("Replaying the logs")
     rig.loop.start(lambda: False)
     rig.settle()
     refresh_until(page, page.get_by_role("article", name="exp"))
@@ -52,59 +54,55 @@ def test_figures_are_marked_stale_while_the_sidecar_is_away(rig, page, visit):
 
 
 def test_a_refresh_keeps_what_the_reader_was_doing(rig, page, visit):
-    write_sessions(rig, {"a": (9, 1), "b": (9, 1)}, each=20)
+    write_sessions(rig, {"a": (9, 1), "b": (9, 1)}, each=15)
     rig.start(allow_anonymous=True)
-    site = visit()
-    listed = page.locator("#sessions td.id")
-    page.locator(".failed summary").first.click()
-    page.get_by_label("Experiment and variant").select_option(label="b")
-    expect(listed).to_contain_text(["ses_exp_1_"] * 15)
-    page.locator("#sessions").get_by_text("Show older").click()
-    expect(listed).to_have_count(20)
+    site = visit("#/exp")
+    listed = page.locator("td.id")
+    page.get_by_label("Variant").select_option(label="b")
+    expect(listed).to_contain_text(["ses_exp_1_"] * 10)
+    page.get_by_text("Show older").click()
+    expect(listed).to_have_count(15)
     page.locator(".token summary").click()
     page.locator("#token:focus").fill("half a tok")
     page.locator("#sessions").evaluate("card => card.scrollIntoView()")
     before = listed.all_inner_texts(), listed.first.bounding_box()["y"]
 
-    # A new experiment above, and a new session for each list.
+    # A new table above, and a new session for the list.
     later = START.replace(year=START.year + 1)
-    for variant in "ab":
-        arms = {"exp": variant, "another": variant}
-        rig.log(f"ses_new_{variant}", start=later).start(arms).turn(status="error")
+    for variant in "bc":
+        rig.log(f"ses_new_{variant}", start=later).start({"exp": variant}).turn()
     rig.settle()
-    refresh_until(page, page.locator(".failed [open] td.id", has_text="ses_new_a"))
-    expect(page.get_by_role("article")).to_have_count(2)
+    refresh_until(page, page.locator("#metrics caption"))
     assert listed.all_inner_texts() == before[0]
     assert abs(listed.first.bounding_box()["y"] - before[1]) < 2
     expect(page.locator("#token:focus")).to_have_value("half a tok")
-    expect(page.locator("option:checked")).to_have_text("b")
+    expect(page.locator("option:checked").first).to_have_text("b")
 
-    page.locator("#sessions").get_by_text("Back to newest").click()
+    page.get_by_text("Back to newest").click()
     expect(listed.first).to_have_text("ses_new_b")
-    analysed = {asked for asked in site.asked if "/v1/" in asked and "only=sessions" not in asked}
+    analysed = {asked for asked in site.asked if "/v1/" in asked and "only=" not in asked}
     assert analysed == {"/v1/abs?limit=0"}
 
 
-def test_the_lists_let_go_of_an_experiment_that_is_gone(rig, page, visit):
-    rig.declare("variants: {x: {}, y: {}}", "brief.yaml")
-    rig.log("ses_1").start().turn()
+def test_an_older_page_arrives_once_the_sidecar_is_back(rig, page, visit):
+    write_sessions(rig, {"a": (9, 0)}, each=12)
     rig.start(allow_anonymous=True)
     site = visit()
-    page.get_by_role("article", name="brief").locator(".failed summary").first.click()
-    page.get_by_label("Experiment and variant").select_option(label="y")
-    expect(page.get_by_text("No such session.")).to_have_count(2)
+    expect(page.locator("td.id")).to_have_count(10)
+    site.is_away = True
+    page.get_by_text("Show older").click()
+    expect(page.locator(".problem")).to_contain_text("Cannot load sessions")
+    site.is_away = False
+    refresh_until(page, page.get_by_text("ses_exp_0_000"))
+    expect(page.locator("td.id")).to_have_count(12)
+    expect(page.locator(".problem")).to_have_count(0)
 
-    (rig.config / "ab/brief.yaml").unlink()
-    rig.reload()
-    rig.settle()
-    refresh_until(page, page.locator("#sessions td.id"))
-    expect(page.locator("option:checked")).to_have_text("All experiments")
-    site.asked.clear()
-    for name in ("ses_2", "ses_3"):  # two, so that one whole round of requests is over
-        rig.log(name).start()
-        rig.settle()
-        refresh_until(page, page.get_by_text(name))
-    assert not [asked for asked in site.asked if "brief" in asked]
+
+def test_a_session_of_another_year_says_which(rig, page, visit):
+    rig.log().start()
+    rig.start(allow_anonymous=True)
+    visit()
+    expect(page.locator(".sessions tbody")).to_contain_text(f", {START.year}, ")
 
 
 def test_a_list_says_so_when_the_ledger_cannot_be_used(rig, page, visit):
@@ -128,3 +126,13 @@ def test_a_paused_page_asks_for_nothing_until_it_is_resumed(rig, page, visit):
     page.keyboard.press("Enter")
     expect(page.get_by_role("article")).to_be_visible()
     assert site.asked.count("/v1/abs?limit=0") == 2
+
+
+def test_a_rule_that_is_set_aside_needs_attention(rig, page, visit, monkeypatch):
+    monkeypatch.setattr(reader, "RULE_SECONDS", 0.1)
+    declare(rig, "sleep").touch()
+    rig.log().start().turn()
+    rig.start()
+    visit()
+    group = page.locator(".group", has_text="Needs attention")
+    expect(group.locator(".note")).to_contain_text("its rule hung and is set aside")

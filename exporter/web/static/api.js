@@ -16,9 +16,21 @@ export function setToken(text) {
   inStorage((storage) => (text ? storage.setItem(STORED_AS, text) : storage.removeItem(STORED_AS)));
 }
 
+/** Takes a new token only if the sidecar does, so that a typing mistake loses nothing. */
+export async function tryToken(text) {
+  await ask({ limit: 0, only: "sessions" }, text);
+  setToken(text);
+}
+
 /** While the first replay runs, the answer holds only `exporter`. */
 export async function getResults(parameters) {
   const sent = token;
+  const answer = ask(parameters, sent);
+  await Promise.allSettled([answer]);
+  return sent === token ? answer : getResults(parameters);
+}
+
+async function ask(parameters, sent) {
   // Not Authorization, which a proxy in front of us may need for its own login.
   const headers = sent ? { "X-API-Key": asHeader(sent) } : {};
   const response = await fetch(`${RESULTS}?${new URLSearchParams(parameters)}`, {
@@ -26,7 +38,6 @@ export async function getResults(parameters) {
     signal: AbortSignal.timeout(PATIENCE_MS),
   }).catch(() => Promise.reject(new Error("no answer")));
   const body = await response.json().catch(() => null);
-  if (sent !== token) return getResults(parameters);
   if (body?.exporter) return body;
   if (response.status === 401 && sent) throw new Refused("the token is not known");
   throw new Error(body?.description ?? `HTTP ${response.status}, with no results`);

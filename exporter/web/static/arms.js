@@ -1,21 +1,24 @@
 // The arms side by side, and their split against the declared weights.
 
 import { h } from "./dom.js";
-import { armName, mark } from "./marks.js";
-import { counted, dotted, share } from "./text.js";
+import { armName, note } from "./marks.js";
+import { section } from "./section.js";
+import { counted, dotted, name, share } from "./text.js";
 
-export function armsSection(arms, { mismatch }) {
-  return h(
-    "section.arms",
-    { "aria-label": "Arms" },
+export function armsSection({ arms, analysis }) {
+  return section(
+    "arms",
+    "Arms",
+    analysis.unit && `Each ${analysis.unit} is taken to be independent of the others`,
     h(
       "div.split-bars",
       { "aria-hidden": "true" },
       splitBar(arms, "Sessions", "observedShare"),
       splitBar(arms, "Declared", "declaredShare"),
     ),
-    mismatch && h("p.mismatch", mark("warning"), "The split does not match the declared weights."),
     h("div.columns", arms.map(armColumn)),
+    analysis.sampleRatio.mismatch &&
+      note("warning", "The split does not match the declared weights."),
   );
 }
 
@@ -26,14 +29,15 @@ function armColumn(arm) {
   return h(
     "div.arm",
     { key: arm.key },
-    h("h3", armName(arm), h("span.quiet.key", dotted(key, role))),
+    h("h3", armName(arm), h("span.quiet", name(dotted(key, role)))),
     h(
       "p.split",
-      h("strong", share(observedShare)),
+      h("strong.figure", share(observedShare)),
       declaredShare !== null && h("span.quiet", `${share(declaredShare)} declared`),
       h("span.quiet", counted(sessions, "session")),
     ),
-    arm.description ? h("p.quiet.description", { title: arm.description }, arm.description) : null,
+    arm.description ? h("p.quiet", { dir: "auto" }, arm.description) : null,
+    h("p.cost", `Cost in all: ${arm.costText}`),
   );
 }
 

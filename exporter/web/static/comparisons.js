@@ -1,93 +1,82 @@
-// Each variant against the control, with every interval drawn around a zero line.
+// A table of one variant against the control.
 
 import { h } from "./dom.js";
-import { armName, badge, mark } from "./marks.js";
-import { share, withMinus } from "./text.js";
+import { armName, mark, note } from "./marks.js";
+import { plot } from "./plot.js";
+import { count, withMinus } from "./text.js";
 
-export function comparisonTables(arms, alpha) {
-  const compared = arms.filter((arm) => arm.comparisons.length);
-  const reaches = reachByMetric(compared.flatMap((arm) => arm.comparisons));
-  if (!compared.length) return null;
-  return h(
-    "section",
-    { "aria-label": "Comparisons" },
-    h(
-      "div.comparisons",
-      compared.map((arm) => table(arms[0], arm, reaches)),
-    ),
-    h(
-      "p.quiet.legend",
-      "A solid bar that clears the zero line gets a verdict. However often you look, ",
-      `the chance of any false one is at most ${share(alpha)}. Each metric has its own scale.`,
-    ),
-  );
+const STATE_TONES = { met: "better", broken: "worse", open: "undecided", blocked: "withheld" };
+
+export const toneOf = ({ requirement, tone }) => STATE_TONES[requirement?.state] ?? tone;
+
+/** The larger figure first. A share's is in points, as a percentage of a percentage misleads. */
+export function changeOf({ metric, lift, text }) {
+  const both = [text.lift, text.difference].map(withMinus);
+  if (lift === null) return [both[1]];
+  return metric.unit === "share" ? both.reverse() : both;
 }
 
-/** How far each metric's axis goes either way. Variants share it, so that they can be compared. */
-function reachByMetric(comparisons) {
-  const reaches = new Map();
-  for (const { metric, interval } of comparisons) {
-    reaches.set(metric, Math.max(reaches.get(metric) ?? 0, ...(interval ?? []).map(Math.abs)));
-  }
-  return reaches;
-}
-
-function table(control, arm, reaches) {
-  const column = (kind, ...content) => h(`th.${kind}`, { scope: "col" }, content);
-  const named = (each) => h("span", { role: "img", "aria-label": each.title }, badge(each));
-  const chosenFirst = [...arm.comparisons].sort((one, other) => one.isHint - other.isHint);
+/** Each of `rows` is a comparison with a `key`, a `title`, a `subtitle` and a `scale`. */
+export function comparisonTable(control, arm, { heading, caption, rows }) {
+  const column = (kind, content) => h(`th.${kind}`, { scope: "col" }, content);
   return h(
-    "table",
+    "table.comparisons",
     { key: arm.key },
-    h("caption", h("span.versus", armName(arm), h("span.quiet", "against"), armName(control))),
+    caption && h("caption", caption),
     h(
       "thead",
       h(
         "tr",
-        column("metric", "Metric"),
-        column("before", named(control)),
-        column("after", named(arm)),
+        column("metric", heading),
+        column("before", armName(control)),
+        column("after", armName(arm)),
         column("change", "Change"),
         column("interval", "Interval"),
-        column("verdict", "Verdict"),
+        column("verdict", "Result"),
       ),
     ),
-    h(
-      "tbody",
-      chosenFirst.map((each) => row(each, control, arm, reaches.get(each.metric))),
-    ),
+    h("tbody", rows.map(line)),
   );
 }
 
-function row(comparison, control, arm, reach) {
-  const { metric, title, tone, text, interval } = comparison;
+function line(row) {
+  const [change, more] = changeOf(row);
   return h(
     "tr",
-    { key: metric, "data-tone": tone },
-    h("th.metric", { scope: "row" }, title),
-    h("td.before", withMinus(control.analysed.meanTexts[metric])),
-    h("td.after", withMinus(arm.analysed.meanTexts[metric])),
-    h("td.change", h("span.lift", withMinus(text.lift)), h("small", withMinus(text.difference))),
-    h("td.interval", plot(comparison, reach), h("small", interval && withMinus(text.interval))),
-    h("td.verdict", verdict(comparison)),
+    { key: row.key, "data-tone": toneOf(row) },
+    h("th.metric", { scope: "row" }, row.title, row.subtitle ? h("small", row.subtitle) : null),
+    h("td.before", mean(row.before)),
+    h("td.after", mean(row.after)),
+    h("td.change", { "data-tone": row.tone }, h("span.figure", change), h("small", more)),
+    h("td.interval", plot(row), h("small", row.interval && withMinus(row.text.interval))),
+    h("td.verdict", verdict(row)),
   );
 }
 
-function plot({ interval, difference }, reach) {
-  const x = (value) => `${50 + (45 * value) / reach}%`;
-  const middle = { y1: "50%", y2: "50%" };
-  return h(
-    "svg.plot",
-    { "aria-hidden": "true" },
-    h("line.axis", { x1: 0, x2: "100%", ...middle }),
-    interval && h("line.range", { x1: x(interval[0]), x2: x(interval[1]), ...middle }),
-    h("line.zero", { x1: "50%", x2: "50%", y1: 0, y2: "100%" }),
-    interval && h("circle.estimate", { cx: x(difference), cy: "50%", r: "0.27em" }),
-  );
+/** Words, such as "at least", are set smaller than the figure. */
+function mean(text) {
+  const [, words, figure] = text.match(/^([a-z ]*)(.*)$/);
+  return [words ? h("small", words) : null, h("span.figure", withMinus(figure))];
 }
 
-function verdict({ verdict, tone, isHint, explanation }) {
-  if (isHint) return h("span.quiet", { title: explanation }, "not chosen");
-  const words = tone === "differs" ? verdict : tone;
-  return h("span.judgement", { title: explanation }, mark(tone), words);
+function verdict(row) {
+  const { verdict, tone, reason, requirement } = row;
+  if (reason === "not_chosen") return h("span.quiet", "not chosen");
+  const words = requirement?.state ?? (tone === "differs" ? verdict : tone);
+  const left = requirement?.sessionsLeft;
+  return [
+    h("span.judgement", mark(toneOf(row)), words),
+    left ? h("small", `about ${count(left)} more sessions`) : null,
+  ];
+}
+
+/** Why verdicts are withheld, and what to do. Each is said once, and not if the headline said it. */
+export function reasons(rows, { analysis, say }) {
+  const unsaid = rows.filter(
+    (row) => row.reason && !analysis.conclusion.includes(`${row.explanation} ${row.remedy}`),
+  );
+  return [...new Set(unsaid.map((row) => row.remedy))].map((remedy) => {
+    const whys = unsaid.filter((row) => row.remedy === remedy).map((row) => row.explanation);
+    return note("withheld", h("strong", say([...new Set(whys)].join(" "))), " ", say(remedy));
+  });
 }

@@ -1,6 +1,6 @@
 // Builds elements, and brings the page into line with them without replacing what is there.
 
-const SVG_TAGS = new Set(["svg", "line", "rect", "circle", "path"]);
+const SVG_TAGS = new Set(["svg", "line", "rect", "circle", "path", "text"]);
 // Control characters, and those with which a name could reverse the figures that follow it.
 const UNPRINTABLE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 const HANDLERS = ["onclick", "onchange", "onsubmit", "ontoggle", "onkeydown"];
@@ -54,6 +54,8 @@ function update(node, fresh) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   }
   for (const name of HANDLERS) node[name] = fresh[name];
+  // Once the reader has picked an option, its attribute no longer selects it.
+  if (node instanceof HTMLOptionElement && node.defaultSelected) node.selected ||= true;
   patch(node, [...fresh.childNodes]);
   return node;
 }

@@ -1,79 +1,81 @@
-// Why an arm does worse: its tool errors by tool, and its failed sessions.
+// Why an arm does worse: its failures by code and by tool, each a link to its sessions.
 
 import { h } from "./dom.js";
-import { armName } from "./marks.js";
-import { idOf } from "./model.js";
-import { sessionList, whose } from "./session-list.js";
-import { closeFailures, openFailures } from "./store.js";
-import { count, counted, dotted, name, share } from "./text.js";
+import { armName, bar } from "./marks.js";
+import { addressOf } from "./route.js";
+import { section, totalsHint } from "./section.js";
+import { showSessions } from "./sessions.js";
+import { count, counted, name, share } from "./text.js";
 
-const FIRST_TOOLS = 4;
+const FIRST_CAUSES = 4;
 
-export function failuresSection(experiment, arms, state) {
-  // Arms differ in size, so bars show errors per tool call, on one scale.
-  const worst = Math.max(...arms.flatMap(toolsOf).map((tool) => tool.rate));
-  const { since, until } = experiment.analysis;
-  const extent = (since || until) && "of all sessions, not only those analysed";
-  return h(
-    "section.failures",
-    h("h3.eyebrow", dotted("Tool errors and failed sessions", extent)),
-    h(
-      "div.columns",
-      arms.map((arm) => toolErrors(arm, worst)),
-    ),
-    h(
-      "div.failed",
-      arms.map((arm) => failedSessions(experiment, arm, state)),
-    ),
-  );
-}
-
-function toolsOf({ toolErrorsByTool, metrics }) {
-  return Object.entries(toolErrorsByTool)
-    .map(([tool, errors]) => ({ tool, errors, rate: errors / Math.max(metrics.toolCalls, errors) }))
-    .sort((one, other) => other.errors - one.errors);
-}
-
-function toolErrors(arm, worst) {
-  const { toolErrors, toolCalls } = arm.metrics;
-  const rows = toolsOf(arm).map(({ tool, errors, rate }) =>
-    h(
-      "li",
-      { key: tool, title: `${share(rate)} of the arm's tool calls` },
-      name(tool),
+export function failuresSection(experiment, { route }) {
+  const { arms } = experiment;
+  // Arms differ in size, so bars show rates, on one scale for all arms.
+  const worst = (causesOf) => Math.max(...arms.flatMap(causesOf).map(({ rate }) => rate));
+  const column = (arm) => {
+    const link = (filter, ...words) => {
+      const href = addressOf({ ...route, filter: { variant: arm.key, ...filter } });
+      return h("a", { href, onclick: showSessions }, words);
+    };
+    const total = (number, filter, words) => (number ? link(filter, words) : h("span", words));
+    const { turns, turnCancellations, toolErrors, toolCalls, openTurns } = arm.metrics;
+    const failed = `${count(arm.errorTurns)} of ${counted(turns, "turn")} failed`;
+    const errors = `${counted(toolErrors, "error")} in ${counted(toolCalls, "tool call")}`;
+    return h(
+      "div.causes",
+      { key: arm.key },
+      h("h3", armName(arm)),
       h(
-        "svg.bar",
-        { "aria-hidden": "true" },
-        h("rect", { width: `${(100 * rate) / worst}%`, height: "100%", "data-colour": arm.colour }),
+        "h4",
+        total(arm.errorTurns, { failed: true }, failed),
+        turnCancellations > 0 && h("span.quiet", `${count(turnCancellations)} cancelled`),
+        openTurns > 0 && h("span.quiet", `${count(openTurns)} open: `, link({ hung: true }, "hung ones")),
       ),
-      h("span", count(errors)),
-    ),
-  );
-  const rest = rows.splice(FIRST_TOOLS);
-  return h(
-    "div.tools",
-    { key: arm.key },
-    h("h4", armName(arm)),
-    h("p.quiet", `${counted(toolErrors, "error")} in ${counted(toolCalls, "tool call")}`),
-    h("ul", rows),
-    rest.length > 0 && h("details", h("summary", counted(rest.length, "more tool")), h("ul", rest)),
+      ranking(codesOf(arm), worst(codesOf), arm, link),
+      toolCalls > 0 && [
+        h("h4", total(toolErrors, { toolErrors: true }, errors)),
+        ranking(toolsOf(arm), worst(toolsOf), arm, link),
+      ],
+    );
+  };
+  const hint = totalsHint(experiment) || "Each link lists the sessions behind it";
+  return section("failures", "Failures", hint, h("div.columns", arms.map(column)));
+}
+
+function codesOf({ failuresByCode = {}, metrics }) {
+  return Object.entries(failuresByCode).map(([code, number]) =>
+    cause(code, number, metrics.turns, { failureCode: code }),
   );
 }
 
-function failedSessions(experiment, arm, state) {
-  const { turns, turnCancellations } = arm.metrics;
-  const key = `${idOf(experiment)}/${arm.key}`;
-  const filter = { agent: experiment.agent ?? "", experiment: experiment.name, variant: arm.key };
-  const ontoggle = ({ target }) => (target.open ? openFailures(key, filter) : closeFailures(key));
-  const totals = dotted(
-    `${count(arm.errorTurns)} of ${counted(turns, "turn")} failed`,
-    turnCancellations && `${count(turnCancellations)} cancelled`,
+function toolsOf({ toolErrorsByTool, toolCallsByTool = {}, metrics }) {
+  const calls = new Map(Object.entries(toolCallsByTool));
+  return Object.entries(toolErrorsByTool).map(([tool, number]) =>
+    cause(tool, number, calls.get(tool) ?? metrics.toolCalls, { tool }),
   );
-  return h(
-    "details",
-    { key, ontoggle },
-    h("summary", armName(arm), h("span.quiet", totals), h("span.action", "Failed sessions")),
-    whose(state.results) ? h("p.quiet", whose(state.results)) : null,
-    sessionList(state.failures.get(key), state.results),
-  );
+}
+
+function cause(title, number, among, filter) {
+  return { title, number, filter, rate: number / Math.max(among, number) };
+}
+
+function ranking(causes, worst, arm, link) {
+  const rows = causes
+    .toSorted((one, other) => other.number - one.number)
+    .map(({ title, number, rate, filter }) =>
+      h(
+        "li",
+        { key: title },
+        link(filter, name(title)),
+        bar(rate / worst, arm.colour),
+        h("span.figure", count(number)),
+        h("span.figure.quiet", share(rate)),
+      ),
+    );
+  const rest = rows.splice(FIRST_CAUSES);
+  return [
+    h("ul.ranking", rows),
+    rest.length > 0 && h("details", h("summary", `${rest.length} more`), h("ul.ranking", rest)),
+  ];
 }

@@ -2,29 +2,19 @@
 
 import { hasToken } from "./api.js";
 import { h } from "./dom.js";
-import { togglePause, useToken } from "./store.js";
+import { enterToken, forgetToken, togglePause } from "./store.js";
 import { moment } from "./text.js";
 
-const SCOPES = {
-  replica: [
-    "One replica",
-    "Only this sidecar's sessions. For a whole fleet, start it with --prometheus URL.",
-  ],
-  fleet: ["Whole fleet", "Every replica that Prometheus has scraped."],
-};
-
-function scopeWords({ kind, missing } = {}) {
-  if (missing?.length) return ["Part of the fleet", `Missing: ${missing.join(", ")}`];
-  return SCOPES[kind] ?? [];
-}
+const SCOPES = { replica: "One replica", fleet: "Whole fleet" };
 
 export function header(state) {
-  const [scope, title] = scopeWords(state.results?.scope);
+  const { kind, missing } = state.results?.scope ?? {};
+  const scope = missing?.length ? "Part of the fleet" : SCOPES[kind];
   const [pulse, words] = freshness(state);
   return h(
     "header.bar",
-    h("h1", h("img", { src: "static/icon.svg", alt: "" }), "A/B results"),
-    scope && h("span.scope", { title }, scope),
+    h("a.home", { href: "#" }, h("img", { src: "static/icon.svg", alt: "" }), "A/B results"),
+    scope && h("span.scope.tag", scope),
     h("span.freshness", { "data-pulse": pulse }, words),
     h("button", { type: "button", onclick: togglePause }, state.isPaused ? "Resume" : "Pause"),
     tokenMenu(),
@@ -49,7 +39,7 @@ function tokenMenu() {
   const use = (form, token) => {
     form.reset();
     close(form);
-    useToken(token);
+    return token ? enterToken(token) : forgetToken();
   };
   const onsubmit = (event) => {
     event.preventDefault();

@@ -1,5 +1,6 @@
 // The exporter's own state: what would make the figures late, partial or absent.
 
+import { Refused, hasToken } from "./api.js";
 import { h } from "./dom.js";
 import { mark } from "./marks.js";
 import { advice, count, counted, moment } from "./text.js";
@@ -29,13 +30,13 @@ export function alerts(state) {
   );
 }
 
-function connectionAlerts({ problem, isStale, receivedAt, results, isTokenRefused }) {
+function connectionAlerts({ problem, isStale, receivedAt, results, tokenProblem }) {
   const why = problem ? `The sidecar is away (${problem}).` : "The sidecar is replaying its logs.";
   return [
     isStale && ["These figures are stale.", `${why} They are from ${moment(receivedAt)}.`],
-    isTokenRefused && [
-      "The token was refused.",
-      "The sidecar does not know it, so it is not in use.",
+    tokenProblem && [
+      tokenProblem instanceof Refused ? "The token was refused." : "The token was not checked.",
+      `${tokenProblem.message}. ${hasToken() ? "The earlier one is still" : "None is"} in use.`,
     ],
     results?.scope.problem && ["This is one replica, not the fleet.", results.scope.problem],
   ];
@@ -59,7 +60,7 @@ function exporterAlerts({ exporter, results }) {
     ],
     dropped > 0 && [
       "Some input was dropped.",
-      `${counted(dropped, "case")}. The foot of this page says why, and the log where.`,
+      `${counted(dropped, "case")}. The foot of the overview says why, and the log where.`,
     ],
     notice && results?.experiments.length > 0 && ["Check the setup.", notice],
   ];
@@ -67,10 +68,17 @@ function exporterAlerts({ exporter, results }) {
 
 const droppedInAll = ({ dropped }) => dropped.reduce((sum, each) => sum + each.count, 0);
 
-/** Stands where the experiments would. */
+/** Stands where the experiments, or the one in the address, would. */
 export function placeholder({ results, exporter, problem }) {
-  const card = (title, text) =>
-    h("section.placeholder.card", h("h2", title), h("p.quiet", advice(text)));
+  const card = (title, text, ...more) =>
+    h("section.placeholder.card", h("h1", title), h("p.quiet", advice(text)), more);
+  if (results?.experiments.length) {
+    return card(
+      "No such experiment",
+      "It may have been renamed or removed. If it is new, it appears here with its first session.",
+      h("p", h("a", { href: "#" }, "All experiments")),
+    );
+  }
   if (results) {
     return card(
       "No experiments yet",
@@ -87,7 +95,7 @@ export function placeholder({ results, exporter, problem }) {
   );
 }
 
-export function exporterCard(exporter) {
+export function exporterCard({ exporter, results }) {
   const fact = (term, value) => h("div", { key: term }, h("dt.quiet", term), h("dd", value));
   return h(
     "section.card",
@@ -111,6 +119,8 @@ export function exporterCard(exporter) {
       fact("Unreadable", count(exporter.unreadableSessions)),
       fact("Dropped", count(droppedInAll(exporter))),
     ),
+    results.scope.kind === "replica" &&
+      h("p.quiet", advice("The results are its own. For a whole fleet, add `--prometheus URL`.")),
     exporter.dropped.map(({ reason, count: cases, explanation }) =>
       h(
         "p.dropped",

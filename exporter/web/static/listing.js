@@ -2,45 +2,43 @@
 
 import { getResults } from "./api.js";
 
+const PAGE_SIZE = 10;
+
 export class Listing {
   #request = 0;
-  #isLoadingOlder = false;
+  #olderPage = null; // asked for, and not yet here
 
-  constructor(filter, limit, onChange) {
-    Object.assign(this, { filter, limit, onChange });
-    this.clear();
+  constructor(onChange) {
+    this.onChange = onChange;
+    this.clear({});
   }
 
-  clear() {
+  clear(filter = this.filter) {
     this.#request += 1;
-    Object.assign(this, { sessions: null, nextPage: null, isHeld: false, problem: null });
+    this.#olderPage = null;
+    Object.assign(this, { filter, sessions: null, nextPage: null, isHeld: false, problem: null });
   }
 
   /** Follows the newest sessions, unless the reader has gone further back. */
   async refresh() {
-    if (!this.isHeld) await this.#load({}, []);
-  }
-
-  async filterBy(filter) {
-    Object.assign(this, { filter, nextPage: null });
-    await this.showNewest();
+    if (this.#olderPage) await this.#load({ page: this.#olderPage }, this.sessions);
+    else if (!this.isHeld) await this.#load({}, []);
   }
 
   async showNewest() {
-    this.isHeld = false;
+    [this.isHeld, this.#olderPage] = [false, null];
     await this.refresh();
   }
 
   async showOlder() {
-    if (!this.nextPage || this.#isLoadingOlder) return;
-    this.isHeld = this.#isLoadingOlder = true;
-    await this.#load({ page: this.nextPage }, this.sessions);
-    this.#isLoadingOlder = false;
+    if (!this.nextPage) return;
+    [this.isHeld, this.#olderPage] = [true, this.nextPage];
+    await this.refresh();
   }
 
   async #load(position, before) {
     const request = ++this.#request;
-    const parameters = { ...this.filter, ...position, limit: this.limit, only: "sessions" };
+    const parameters = { ...this.filter, ...position, limit: PAGE_SIZE, only: "sessions" };
     const change = await getResults(parameters).then(
       ({ sessions, nextPage, sessionsProblem }) =>
         sessions
@@ -49,6 +47,7 @@ export class Listing {
       (error) => ({ problem: error.message }),
     );
     if (request !== this.#request) return;
+    if (!change.problem) this.#olderPage = null;
     Object.assign(this, change);
     this.onChange();
   }

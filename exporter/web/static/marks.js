@@ -1,4 +1,4 @@
-// The shapes and letters that say what the colours say.
+// The shapes and names that say what the colours say.
 
 import { h } from "./dom.js";
 import { name } from "./text.js";
@@ -22,6 +22,12 @@ export function mark(tone) {
   );
 }
 
-export const badge = (arm) => h("span.badge", { "data-colour": arm.colour }, arm.letter);
+export const note = (tone, ...words) => h("p.note", mark(tone), h("span", words));
 
-export const armName = (arm) => h("span.arm-name", badge(arm), name(arm.title));
+export const armName = ({ colour, title }) =>
+  h("span.arm-name", h("span.swatch", { "data-colour": colour }), name(title));
+
+export function bar(part, colour) {
+  const filled = h("rect", { width: `${100 * part}%`, height: "100%", "data-colour": colour });
+  return h("svg.bar", { "aria-hidden": "true" }, filled);
+}

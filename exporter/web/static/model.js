@@ -1,33 +1,67 @@
 // An experiment's JSON, joined up for drawing.
 
+import { addressOf } from "./route.js";
+import { prose } from "./text.js";
+
 const COLOURS = 5; // besides the control's grey
 
-export const titleOf = ({ agent, name }) => (agent ? `${agent} / ${name}` : name);
-
-export const idOf = ({ agent, name }) => [agent ?? "", name].map(encodeURIComponent).join("/");
-
-/** The control first. Each has its totals, its analysis, and its comparisons with the control. */
-export function armsOf({ variants, analysis }) {
-  const isControl = (variant) => variant.key === analysis.control;
-  const metrics = new Map(analysis.metrics.map((metric) => [metric.key, metric]));
-  return [...variants]
-    .sort((one, other) => isControl(other) - isControl(one))
-    .map((variant, index) => ({
-      ...variant,
-      title: variant.label || variant.key,
-      isControl: isControl(variant),
-      letter: index < 26 ? String.fromCharCode(65 + index) : String(index + 1),
-      colour: index && ((index - 1) % COLOURS) + 1,
-      analysed: analysis.arms.find((arm) => arm.variant === variant.key),
-      headline: analysis.headlines.find((headline) => headline.variant === variant.key),
-      comparisons: analysis.comparisons
-        .filter((comparison) => comparison.variant === variant.key)
-        .map((comparison) => titled(comparison, metrics.get(comparison.metric), analysis)),
-    }));
+export function experimentAt({ agent, name }, results) {
+  return results?.experiments.find((each) => (each.agent ?? "") === agent && each.name === name);
 }
 
-/** With no decision declared, nothing gets a green tick: cheaper may not be better. */
-function titled(comparison, { title }, { decisions }) {
-  const tone = comparison.tone === "better" && !decisions.length ? "differs" : comparison.tone;
-  return { ...comparison, title, tone, isHint: comparison.reason === "not_chosen" };
+/** `arms` has the control first, and `compared` those that are compared with it. */
+export function modelOf(experiment) {
+  const { agent, name, analysis } = experiment;
+  const arms = armsOf(experiment);
+  const names = [...arms, ...analysis.metrics].map(({ title }) => title);
+  return {
+    ...experiment,
+    title: agent ? `${agent} / ${name}` : name,
+    address: addressOf({ agent, name }),
+    arms,
+    control: arms[0],
+    compared: arms.filter((arm) => arm.headline),
+    say: (sentence) => prose(sentence, names),
+  };
+}
+
+function armsOf({ variants, analysis }) {
+  const isControl = (variant) => variant.key === analysis.control;
+  return variants
+    .toSorted((one, other) => isControl(other) - isControl(one))
+    .map((variant, index) => {
+      const isOwn = (each) => each.variant === variant.key;
+      const decision = analysis.decisions.find(isOwn);
+      const rows = rowsOf(variant.key, analysis, analysis);
+      const required = (decision?.requirements ?? []).map((requirement) => ({
+        ...rows.find((row) => row.metric.key === requirement.metric),
+        requirement,
+      }));
+      return {
+        ...variant,
+        title: variant.label || variant.key,
+        isControl: isControl(variant),
+        colour: index && ((index - 1) % COLOURS) + 1,
+        analysed: analysis.arms.find(isOwn),
+        headline: analysis.headlines.find(isOwn),
+        decision,
+        required,
+        others: rows.filter((row) => !required.some(({ metric }) => metric === row.metric)),
+      };
+    });
+}
+
+/** A variant's comparisons in the whole analysis or in one segment, each with both arms' means. */
+export function rowsOf(variant, { arms, comparisons }, { metrics, control, decisions }) {
+  const means = (key) => arms.find((arm) => arm.variant === key).meanTexts;
+  return comparisons
+    .filter((comparison) => comparison.variant === variant)
+    .map((comparison) => ({
+      ...comparison,
+      metric: metrics.find(({ key }) => key === comparison.metric),
+      before: means(control)[comparison.metric],
+      after: means(variant)[comparison.metric],
+      // With no decision declared, nothing gets a green tick: cheaper may not be better.
+      tone: comparison.tone === "better" && !decisions.length ? "differs" : comparison.tone,
+    }));
 }

@@ -7,10 +7,6 @@ const COUNTS = {
   Turns: (metrics) => metrics.turns,
   Failed: (metrics) => metrics.errorTurns,
   "Tool errors": (metrics) => metrics.toolErrors,
-};
-const MORE_COUNTS = {
-  "Tool calls": (metrics) => metrics.toolCalls,
-  "Output tokens": (metrics) => metrics.outputTokens,
   "Open turns": (metrics) => metrics.openTurns,
 };
 
@@ -22,16 +18,16 @@ export function whose({ sees, scope }) {
   );
 }
 
-export function sessionList(listing, { sees }, { isWide = false } = {}) {
+export function sessionList(listing, { sees }) {
   if (sees === "none") {
     return h(
       "p.quiet.empty",
       "Sessions are private. Enter a token at the top of the page to see them.",
     );
   }
-  const { sessions, problem } = listing ?? {};
+  const { sessions, problem } = listing;
   return [
-    sessions?.length > 0 && [table(listing, isWide), paging(listing)],
+    sessions?.length > 0 && [table(listing), paging(listing)],
     sessions?.length === 0 &&
       !problem &&
       h(
@@ -39,27 +35,28 @@ export function sessionList(listing, { sees }, { isWide = false } = {}) {
         sees === "own" ? "This token enrolled no such session." : "No such session.",
       ),
     problem
-      ? h("p.quiet.problem", `Cannot load sessions: ${problem}.`)
+      ? h("p.quiet.problem", `Cannot load sessions: ${problem}. This page keeps trying.`)
       : !sessions && h("p.quiet", "Loading…"),
   ];
 }
 
-function table({ sessions, filter }, isWide) {
-  const counts = isWide ? { ...COUNTS, ...MORE_COUNTS } : COUNTS;
+function table({ sessions, filter }) {
   const head = h(
     "tr",
-    ["Session", "Started", ...(isWide ? ["Channel", "Arms"] : [])].map((title) => h("th", title)),
-    Object.keys(counts).map((title) => h("th.number", title)),
+    ["Session", "Started", "Channel", "Arms"].map((title) => h("th", title)),
+    Object.keys(COUNTS).map((title) => h("th.number", title)),
   );
   const row = ({ sessionId, agent, startedAt, channelId, abs }) => {
-    const metrics = metricsOf(abs, filter.experiment);
+    const arms = abs.filter((arm) => !filter.experiment || arm.experiment === filter.experiment);
+    const metrics = metricsOf(arms);
     return h(
       "tr",
       { key: `${agent}/${sessionId}` },
       h("td.id", name(dotted(agent, sessionId))),
       h("td", moment(new Date(startedAt))),
-      isWide && [h("td", name(channelId ?? NOTHING)), h("td", h("div.chips", abs.map(chip)))],
-      Object.values(counts).map((read) => number(metrics && read(metrics))),
+      h("td", name(channelId ?? NOTHING)),
+      h("td", h("div.chips", arms.map(chip))),
+      Object.values(COUNTS).map((read) => number(metrics && read(metrics))),
     );
   };
   return h(
@@ -70,9 +67,9 @@ function table({ sessions, filter }, isWide) {
 }
 
 /** Each arm counts from when the session joined it, so the fullest stands for the session. */
-function metricsOf(arms, experiment) {
+function metricsOf(arms) {
   return arms
-    .filter((arm) => arm.metrics && (!experiment || arm.experiment === experiment))
+    .filter((arm) => arm.metrics)
     .map(({ metrics, errorTurns }) => ({ ...metrics, errorTurns }))
     .sort((one, other) => other.turns - one.turns)[0];
 }

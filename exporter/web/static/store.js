@@ -1,20 +1,21 @@
 // What the page knows, and all that changes it.
 
-import { Refused, getResults, setToken } from "./api.js";
+import { Refused, getResults, setToken, tryToken } from "./api.js";
 import { Listing } from "./listing.js";
+import { currentRoute } from "./route.js";
 
 const REFRESH_MS = 5000;
 
-export const state = {
+const state = {
+  route: null,
   results: null, // the last that arrived, which outlive the sidecar
   receivedAt: null,
   exporter: null,
   problem: null, // why the last request failed
+  tokenProblem: null,
   isStale: false,
   isPaused: false,
-  isTokenRefused: false,
-  sessions: new Listing({}, 15, changed),
-  failures: new Map(), // a listing for each arm whose failed sessions are open
+  sessions: new Listing(changed),
 };
 
 let draw;
@@ -24,7 +25,8 @@ let round = 0;
 export function start(onChange) {
   draw = onChange;
   document.addEventListener("visibilitychange", tick);
-  changed();
+  window.addEventListener("hashchange", followAddress);
+  followAddress();
   refresh();
 }
 
@@ -34,21 +36,34 @@ export function togglePause() {
   tick();
 }
 
-export function useToken(token) {
-  setToken(token);
-  state.isTokenRefused = false;
-  for (const listing of listings()) listing.clear();
+export async function enterToken(token) {
+  state.tokenProblem = await tryToken(token).catch((error) => error);
+  return state.tokenProblem ? changed() : startAgain();
+}
+
+export function forgetToken(problem = null) {
+  setToken("");
+  state.tokenProblem = problem;
+  return startAgain();
+}
+
+function startAgain() {
+  forgetPrivate();
   changed();
   return refresh();
 }
 
-export function openFailures(key, filter) {
-  state.failures.set(key, new Listing({ ...filter, failed: true }, 5, changed));
-  state.failures.get(key).refresh();
+/** What one caller could see, the next may not. */
+function forgetPrivate() {
+  state.sessions.clear();
 }
 
-export function closeFailures(key) {
-  state.failures.delete(key);
+function followAddress() {
+  const { agent, name, filter } = (state.route = currentRoute());
+  const wanted = { ...(name && { agent, experiment: name }), ...filter };
+  if (JSON.stringify(wanted) !== JSON.stringify(state.sessions.filter)) state.sessions.clear(wanted);
+  changed();
+  if (state.results) refreshPrivate();
 }
 
 function tick() {
@@ -60,48 +75,26 @@ async function refresh() {
   const mine = ++round;
   const answer = await getResults({ limit: 0 }).catch((error) => error);
   if (mine !== round) return;
-  if (answer instanceof Refused) {
-    useToken("");
-    state.isTokenRefused = true;
-    return;
-  }
+  if (answer instanceof Refused) return forgetToken(answer);
   state.problem = answer instanceof Error ? answer.message : null;
   state.exporter = answer.exporter ?? state.exporter;
   state.isStale = !answer.experiments && state.results !== null;
   if (answer.experiments) {
+    if (answer.sees !== state.results?.sees) forgetPrivate();
     Object.assign(state, { results: answer, receivedAt: new Date() });
-    forgetGone(answer.experiments);
   }
   try {
     changed();
-    // One at a time: the sidecar has few threads, and the agent's enrollments need them too.
-    if (answer.experiments && answer.sees !== "none") {
-      for (const listing of listings()) await listing.refresh();
-    }
+    if (answer.experiments) await refreshPrivate();
   } finally {
     if (mine === round) timer = setTimeout(tick, REFRESH_MS);
   }
 }
 
-/** What leaves the page takes its controls along, and nothing else would undo their choices. */
-function forgetGone(experiments) {
-  const isGone = ({ agent, experiment, variant }) =>
-    !experiments.some(
-      (each) =>
-        (each.agent ?? "") === agent &&
-        each.name === experiment &&
-        (variant === undefined || each.variants.some(({ key }) => key === variant)),
-    );
-  for (const [key, { filter }] of state.failures) if (isGone(filter)) closeFailures(key);
-  const { filter } = state.sessions;
-  if (!experiments.length || ("experiment" in filter && isGone(filter))) {
-    state.sessions.filter = experiments.length && filter.failed ? { failed: true } : {};
-    state.sessions.clear();
-  }
-}
-
-function listings() {
-  return [state.sessions, ...state.failures.values()];
+/** One request at a time: the sidecar has few threads, and the agent's enrollments need them too. */
+async function refreshPrivate() {
+  if (state.results.sees === "none") return;
+  await state.sessions.refresh();
 }
 
 function changed() {

@@ -7,6 +7,9 @@ const WHOLE = new Intl.NumberFormat(LOCALE, { maximumFractionDigits: 0 });
 const SHARE = new Intl.NumberFormat(LOCALE, { style: "percent", maximumSignificantDigits: 3 });
 const TIME = new Intl.DateTimeFormat(LOCALE, { timeStyle: "medium", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat(LOCALE, { month: "short", day: "numeric" });
+const DAY_AND_YEAR = new Intl.DateTimeFormat(LOCALE, { dateStyle: "medium" });
+// What could disturb the sentence around a name: a backtick, or a script that may run from the right.
+const UNRULY = /[`\u0590-\u{10ffff}]/u;
 
 export const NOTHING = "–";
 
@@ -20,16 +23,29 @@ export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 
 export const withMinus = (figure) => (figure === "-" ? NOTHING : figure.replaceAll("-", "−"));
 
+export function day(date) {
+  return (date.getFullYear() === new Date().getFullYear() ? DAY : DAY_AND_YEAR).format(date);
+}
+
 export function moment(date) {
   const isToday = date.toDateString() === new Date().toDateString();
-  return isToday ? TIME.format(date) : `${DAY.format(date)}, ${TIME.format(date)}`;
+  return isToday ? TIME.format(date) : `${day(date)}, ${TIME.format(date)}`;
 }
 
 /** A name that users chose: of any length, and in any direction. */
-export const name = (text) => h("bdi.name", { title: text }, text);
+export const name = (text) => h("bdi.name", text);
 
-/** A sentence of ours, in which backticks mark what to type. */
-export function advice(text) {
-  const sentence = text[0].toUpperCase() + text.slice(1);
-  return sentence.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+/** A sentence of ours. Backticks mark what to type, and each of `names` keeps its place in it. */
+export function prose(text, names = []) {
+  const unruly = names.filter((each) => UNRULY.test(each)).sort((a, b) => b.length - a.length);
+  const escaped = unruly.map((each) => each.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const runs = [[]];
+  for (const part of text.split(new RegExp(`(${[...escaped, "`"].join("|")})`))) {
+    if (unruly.includes(part)) runs.at(-1).push(name(part));
+    else if (part === "`") runs.push([]);
+    else if (part) runs.at(-1).push(part);
+  }
+  return runs.map((run, index) => (index % 2 ? h("code", run) : run));
 }
+
+export const advice = (text) => prose(text[0].toUpperCase() + text.slice(1));
