@@ -1,11 +1,12 @@
 """Traces: the sidecar's CPU against only parsing the same requests, and at a steady rate."""
 
-import json
+import gc
 import random
 import time
 
 import psutil
 import requests
+from msgspec import json
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from benchmarks.measure import EXPORTER, Bench, cpu_seconds, row
@@ -26,6 +27,7 @@ def at_full_speed_and_steadily(bench: Bench) -> None:
         ("JSON", "application/json", s.as_json, _walk_json),
     ):
         bodies = list(map(encode, batches))
+        gc.freeze()  # or the parsing would pay for collecting among our own spans
         parsing = min(_cpu_of(walk, bodies) for _ in range(3))
         flat_out, _ = _serve(bench, bodies, media, turns, pause=0)
         steady, megabytes = _serve(bench, bodies, media, turns, pause=_BATCH / _RATE)
@@ -65,7 +67,7 @@ def _walk_protobuf(body: bytes) -> None:
 
 
 def _walk_json(body: bytes) -> None:
-    for resource in json.loads(body)["resourceSpans"]:
+    for resource in json.decode(body)["resourceSpans"]:
         for scope in resource["scopeSpans"]:
             for span in scope["spans"]:
                 for attribute in span["attributes"]:
