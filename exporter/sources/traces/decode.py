@@ -107,8 +107,8 @@ class _Reader:
         found: dict[str, Any] = {}
         ranks: dict[str, int] = {}
         for attribute in attributes:
-            if entry := table.get(attribute.key):
-                field, rank = entry
+            if (key := attribute.key) in table:
+                field, rank = table[key]
                 if field not in ranks or rank < ranks[field]:
                     found[field], ranks[field] = attribute.value, rank
         return found

@@ -175,6 +175,20 @@ def test_a_report_has_the_same_totals(rig):
     assert ours.settled == theirs.settled
 
 
+def test_logs_and_traces_count_side_by_side(rig):
+    rig.log("s1").start().turn(tools=0)
+    rig.start(state_root=str(rig.root))
+    scrape = rig.count(trace(agent(model(), events=[flag("a")])))
+    assert (scrape("sessions_total"), totals(scrape)) == (2, {"turns": 2, "cents": 26})
+
+
+def test_a_new_rule_leaves_the_totals_as_they_are(rig):
+    rig.count(trace(agent(model(), events=[flag("a")])))
+    rig.declare("variants: {a: {}, b: {}}\nderive: {n: {event: action.result}}")
+    rig.reload()
+    assert totals(rig.settle()) == ONE
+
+
 def test_a_stop_counts_the_last_turn_at_once(rig):
     rig.send(trace(agent(model(), events=[flag("a")]))).loop.drain()
     assert totals(rig.scrape()) == ONE
