@@ -28,7 +28,9 @@ class Users(Model):
         """The split is a function, so with no `unit` only the sessions with a user count."""
 
         def user_of(session):
-            logged = (event["data"].get("userId") for event in session.events("session.started"))
+            logged = (
+                event["data"].get("userId") for event in session.seen
+            )  # also once it has left
             return next(filter(None, (session.enrolled_user, *logged)), None)
 
         unit, expected = self.options.get("unit"), Counter()
