@@ -1,14 +1,13 @@
 """An agent that calls no model.
 
-Any instructions make its replies shorter. Any other model is cheaper, and resolves fewer requests.
-Nothing else matters.
+Any instructions make its replies shorter. Any other model is cheaper, and resolves fewer requests
+in Slack. Nothing else matters.
 """
 
 import heapq
 import random
 import time
 from collections.abc import Callable, Generator
-from contextlib import suppress
 from pathlib import Path
 
 from exporter.client.recorder import RecordedSession, Recorder, Turn
@@ -17,10 +16,6 @@ _TOOLS = {"get_weather": 0.03, "web_search": 0.08, "read_page": 0.05}  # and how
 _HISTORY_SECONDS = 7 * 86_400
 
 Pauses = Generator[float, None, None]
-
-
-class ModelError(Exception):
-    pass
 
 
 def write_history(root: Path, config: Path | None, sessions: int, seed: int) -> None:
@@ -68,16 +63,18 @@ def run_live(
 
 def _session(recorder: Recorder, rng: random.Random) -> Pauses:
     session_id = f"ses_{rng.getrandbits(96):024x}"
-    session = recorder.session(session_id, channel_id=rng.choice(["http", "slack"]))
+    channel = rng.choice(["http", "slack"])
+    session = recorder.session(session_id, channel_id=channel)
     for _ in range(rng.choice([1, 1, 2, 3])):
-        with suppress(ModelError), session.turn() as turn:
+        with session.turn() as turn:
             yield from _turn(session, turn, rng)
         yield rng.uniform(1, 5)
-    session.outcome("resolved", rng.random() < (0.75 if _has_other_model(session) else 0.92))
+    struggles = channel == "slack" and _other_model(session)
+    session.outcome("resolved", rng.random() < (0.58 if struggles else 0.92))
 
 
-def _has_other_model(session: RecordedSession) -> bool:
-    return any(variant.model for variant in session.variants.values())
+def _other_model(session: RecordedSession) -> str | None:
+    return next((variant.model for variant in session.variants.values() if variant.model), None)
 
 
 def _turn(session: RecordedSession, turn: Turn, rng: random.Random) -> Pauses:
@@ -87,13 +84,15 @@ def _turn(session: RecordedSession, turn: Turn, rng: random.Random) -> Pauses:
     prompt = int(rng.lognormvariate(8, 0.5))
     reply = int(rng.lognormvariate(6, 0.5) * (0.7 if session.instructions else 1))
     yield reply / 300
-    if rng.random() < 0.03:
-        raise ModelError
-    if rng.random() < 0.02:
-        turn.fail("stopped", cancelled=True)
+    model = _other_model(session)
     turn.usage(
         input_tokens=prompt,
         output_tokens=reply,
         cache_read_tokens=prompt // 2,
-        cost_usd=(prompt * 2e-6 + reply * 15e-6) * (0.6 if _has_other_model(session) else 1),
+        cost_usd=(prompt * 2e-6 + reply * 15e-6) * (0.6 if model else 1),
+        model=model or "large",
     )
+    if (luck := rng.random()) < 0.03:
+        turn.fail("rate_limited" if luck < 0.02 else "context_overflow")
+    elif rng.random() < 0.02:
+        turn.fail("stopped", cancelled=True)
