@@ -11,14 +11,16 @@ from benchmarks.simulation import command_line, looks
 from exporter.analysis.columns import columns_of
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.verdicts import analyse
-from exporter.core.buckets import Buckets, Member, buckets_of
+from exporter.core.buckets import Buckets, buckets_of
+from exporter.core.parts import Part, fill_rows
 from exporter.core.plan import Plan
-from exporter.core.sums import add_sums, sums_of
+from exporter.core.sums import Terms, add_sums, sums_of
 from exporter.core.users import bucket_of
 
 DAYS = 20
 HEAVY_USERS = 3
 RATIOS, BUCKETING = Plan().ratios_of("exp"), Plan().bucketing_of("exp")
+TERMS = Terms(RATIOS)
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,13 @@ class _Arm:
         self._sums = sums_of(RATIOS, [])
 
     def look(self, members):
-        self._assigned.update((member.day, 1) for member in members)
+        self._assigned.update((day, 1) for day, _ in members)
+        parts = [part for _, part in members]
         if self._unit == "user":
-            self._buckets = self._buckets.plus(buckets_of(BUCKETING, RATIOS, members), 0)
+            fill_rows(parts, TERMS)
+            self._buckets = self._buckets.plus(buckets_of(BUCKETING, RATIOS, TERMS, {0: parts}), 0)
         else:
-            self._sums = add_sums(self._sums, sums_of(RATIOS, [m.counts for m in members]))
+            self._sums = add_sums(self._sums, sums_of(RATIOS, [part.counts for part in parts]))
         named = {ratio.name: self._sums[ratio.key] for ratio in RATIOS}
         columns = columns_of(self._buckets, RATIOS, {}, set())
         return ArmSums(self._assigned.total(), named, self._assigned, buckets=columns)
@@ -115,7 +119,7 @@ def _sessions(scenario, rng):
                 "costUsd": int(1e7 * size * factor),
             }
             turn["failedTimeMs"] = turn["turnFailures"] * turn["wallTimeMs"]
-            timed.append((at, key, Member(bucket, 1, int(at), True, (), {}, turn)))
+            timed.append((at, key, (int(at), Part(1, turn, bucket, has_user=True))))
     return [(key, member) for _, key, member in sorted(timed, key=lambda each: each[0])]
 
 

@@ -1,21 +1,22 @@
 """The on_sample bridge: what a change in a session adds to each of its arms, and its samples."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from exporter.core.buckets import Buckets, Member, buckets_of
+from exporter.core.buckets import Buckets, buckets_of
 from exporter.core.counters import Metrics, present
 from exporter.core.counts import Counts, accumulate, add, subtract
 from exporter.core.facts import SessionKey, TurnEnded
 from exporter.core.outcomes import outcome_counts, sums_of_outcomes
+from exporter.core.parts import Part, fill_rows, total_of
 from exporter.core.plan import Plan
 from exporter.core.rules import custom_totals, sessions_key
 from exporter.core.session import Membership, Session
-from exporter.core.sums import SumsByRatio, add_sums, sums_of
+from exporter.core.sums import SESSIONS, Ratio, SumsByRatio, Terms, add_sums, terms_of
 from exporter.core.users import Named
 
 DAY = 86_400
@@ -56,8 +57,12 @@ class Sample(Struct, frozen=True, rename="camel"):
     at: datetime
 
 
-# Sessions are summed in groups that have the same day, sign, unknown counts, rules and outcomes.
-_Group = tuple[int, int, tuple[str, ...], tuple[int, ...], tuple[str, ...]]
+class _Share(Struct, gc=False):
+    """What a session adds to each of the arms that it joined and left at the same points."""
+
+    part: Part
+    settled: Counts
+    running: Counts = {}
 
 
 class _Change:
@@ -68,8 +73,7 @@ class _Change:
         self.live: dict[str, int] = {}
         self.history: dict[str, int] = {}
         self.running: dict[str, int] = {}
-        self.groups: defaultdict[_Group, list[Counts]] = defaultdict(list)
-        self.members: list[Member] = []
+        self.days: defaultdict[int, list[Part]] = defaultdict(list)
 
 
 class Bridge:
@@ -77,67 +81,117 @@ class Bridge:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._changes: defaultdict[ArmKey, _Change] = defaultdict(_Change)
+        self._changes: defaultdict[tuple[str, str, str | None], _Change] = defaultdict(_Change)
+        self._parts: list[Part] = []
 
     def add(self, agent: str, before: Session, after: Session, *, live: bool) -> None:
-        self._contribute(agent, before, -1, live)
-        self._contribute(agent, after, 1, live)
+        is_in_mid_turn = (
+            before.open_turns == after.open_turns
+            and structs.replace(before, running=after.running) == after
+        )
+        if is_in_mid_turn:
+            self._add_running(agent, after, subtract(after.running, before.running))
+        else:
+            self._contribute(agent, before, -1, live)
+            self._contribute(agent, after, 1, live)
 
     def deltas(self) -> list[Arm]:
-        return [self._delta(key, change) for key, change in self._changes.items()]
+        experiments = {name for (_, name, _), change in self._changes.items() if change.days}
+        ratios = (ratio for name in sorted(experiments) for ratio in self._plan.ratios_of(name))
+        terms = terms_of(tuple(dict.fromkeys(ratios)))
+        fill_rows(self._parts, terms)
+        return [self._delta(ArmKey(*key), change, terms) for key, change in self._changes.items()]
+
+    def _add_running(self, agent: str, session: Session, more: Counts) -> None:
+        """No sum holds what is running, so there is none to work out."""
+        more = {key: count for key, count in more.items() if count}
+        for experiment, membership in session.arms.items() if more else ():
+            if membership.is_sampled:
+                change = self._changes[agent, experiment, membership.variant]
+                change.started = min(change.started, membership.at)
+                accumulate(change.running, more)
 
     def _contribute(self, agent: str, session: Session, sign: int, live: bool) -> None:
-        rules, outcomes = tuple(session.rules), session.outcomes
-        kind = session.unknown, rules, tuple(outcomes)
-        bucket, has_user = None if session.unknown else session.bucket, session.named >= Named.user
-        for experiment, membership in session.arms.items():
-            if not membership.counted:
+        shares: dict[object, _Share] = {}
+        for experiment, member in session.arms.items():
+            if not member.counted:
                 continue
-            change = self._changes[ArmKey(agent, experiment, membership.variant)]
-            change.started = min(change.started, membership.at)
-            totals = change.live if live else change.history
-            totals["sessions"] = totals.get("sessions", 0) + sign
-            day = int(membership.at // DAY)
-            group = change.groups[day, sign, *kind]
-            if membership.variant is None:
-                group.append({})
-                continue
-            settled = session.settled_for(membership)
-            accumulate(totals, settled, sign)
-            if session.running or membership.base or session.children:
-                accumulate(change.running, subtract(session.folded_for(membership), settled), sign)
-            if rules:
-                accumulate(totals, dict.fromkeys(map(sessions_key, rules), 1), sign)
-            if session.open_turns or session.children or membership.final:
-                thresholds = self._plan.thresholds_of(experiment)
-                hung = session.hung_turns(thresholds.hung_turn_seconds, membership)
-                settled = {**settled, thresholds.hung_turns: hung}
-            group.append({**settled, **outcome_counts(outcomes)} if outcomes else settled)
-            bucketing = self._plan.bucketing_of(experiment)
-            if bucket is not None and bucketing and bucketing.covers(day, has_user):
-                change.members.append(Member(bucket, sign, day, has_user, rules, outcomes, settled))
+            variant, at = member.variant, member.at
+            # Nearly always, all its arms have the whole of it.
+            is_whole = not (member.base or member.settlements or member.final)
+            kind = variant is None if is_whole else experiment
+            if not (share := shares.get(kind)):
+                share = shares[kind] = self._share(session, member, sign)
+            change = self._changes[agent, experiment, variant]
+            if at < change.started:
+                change.started = at
+            change.days[int(at // DAY)].append(share.part)
+            accumulate(change.live if live else change.history, share.settled, sign)
+            if share.running:
+                accumulate(change.running, share.running, sign)
 
-    def _delta(self, key: ArmKey, change: _Change) -> Arm:
-        ratios = [] if key.variant is None else self._plan.ratios_of(key.experiment)
-        days: dict[int, SumsByRatio] = {}
-        names: dict[str, None] = {}
-        for (day, sign, unknown, rules, outcomes), sessions in change.groups.items():
-            known = [r for r in ratios if r.counts.isdisjoint(unknown) and r.rule in (None, *rules)]
-            sums = sums_of(known, sessions)
-            if outcomes and ratios:
-                names |= dict.fromkeys(outcomes)
-                sums |= sums_of_outcomes(outcomes, sessions)
-            days[day] = add_sums(days.get(day, {}), sums, sign)
+    def _share(self, session: Session, member: Membership, sign: int) -> _Share:
+        if member.variant is None:
+            return _Share(Part(sign, row=(sign,)), {"sessions": 1})
+        counts = session.settled_for(member)
+        running: Counts = {}
+        rules, outcomes = tuple(session.rules), session.outcomes
+        settled = {"sessions": 1, **counts}
+        if rules:
+            settled |= dict.fromkeys(map(sessions_key, rules), 1)
+        if session.running or member.base or session.children:
+            change = subtract(session.folded_for(member), counts)
+            running = {key: n for key, n in change.items() if n or key not in counts}
+        if session.open_turns or session.children or member.final:
+            counts = dict(counts)
+            for limits in self._plan.all_thresholds:
+                counts[limits.hung_turns] = session.hung_turns(limits.hung_turn_seconds, member)
+        bucket, has_user = None if session.unknown else session.bucket, session.named >= Named.user
+        part = Part(sign, counts, bucket, has_user, rules, outcomes, session.unknown)
+        self._parts.append(part)
+        return _Share(part, settled, running)
+
+    def _delta(self, key: ArmKey, change: _Change, terms: Terms) -> Arm:
+        plan = self._plan
         # A session has counts for every experiment's rules, and an arm keeps only its own.
         live, history, running = (
-            self._plan.without_dropped_rules(counts, key.experiment)
+            counts and plan.without_dropped_rules(counts, key.experiment)
             for counts in (change.live, change.history, change.running)
         )
         settled = add(live, history)
-        bucketing = self._plan.bucketing_of(key.experiment) if ratios else None
-        buckets = buckets_of(bucketing, ratios, change.members) if bucketing else None
-        folded = add(settled, running)
-        return Arm(key, change.started, folded, settled, history, days, tuple(names), {}, buckets)
+        totals = Arm(key, change.started, add(settled, running), settled, history)
+        if not change.days:
+            return totals
+        ratios = [] if key.variant is None else plan.ratios_of(key.experiment)
+        days, outcomes = _sums_by_day(ratios, terms, change.days)
+        bucketing = plan.bucketing_of(key.experiment) if ratios else None
+        buckets = bucketing and buckets_of(bucketing, ratios, terms, change.days)
+        return structs.replace(totals, days=days, outcomes=outcomes, buckets=buckets)
+
+
+def _sums_by_day(
+    ratios: list[Ratio], terms: Terms, parts_by_day: Mapping[int, list[Part]]
+) -> tuple[dict[int, SumsByRatio], tuple[str, ...]]:
+    """With the names of the outcomes that they have sums for."""
+    alike: defaultdict[tuple[tuple[str, ...], tuple[int, ...]], defaultdict[int, list[Part]]]
+    alike = defaultdict(lambda: defaultdict(list))
+    scored: defaultdict[tuple[int, int, tuple[str, ...]], list[Counts]] = defaultdict(list)
+    for day, parts in parts_by_day.items():
+        for part in parts:
+            alike[part.unknown, part.rules][day].append(part)
+            if part.outcomes:
+                counts = {**part.counts, **outcome_counts(part.outcomes)}
+                scored[day, part.sign, tuple(part.outcomes)].append(counts)
+    days: dict[int, SumsByRatio] = {}
+    for (unknown, rules), by_day in alike.items():
+        known = (r for r in ratios if not unknown or r.counts.isdisjoint(unknown))
+        keys = [ratio.key for ratio in known if ratio.rule is None or ratio.rule in rules]
+        for day, parts in by_day.items():
+            days[day] = add_sums(days.get(day, {}), terms.sums(keys, total_of(parts)))
+    for (day, sign, names), sessions in scored.items():
+        sums = {k: s for k, s in sums_of_outcomes(names, sessions).items() if k != SESSIONS}
+        days[day] = add_sums(days[day], sums, sign)
+    return days, tuple(dict.fromkeys(name for *_, names in scored for name in names))
 
 
 def samples(key: SessionKey, end: TurnEnded, session: Session, plan: Plan) -> Iterator[Sample]:

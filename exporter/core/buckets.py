@@ -11,14 +11,14 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import date
 from functools import cached_property
-from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from exporter.core.counts import Counts, add
+from exporter.core.counts import Counts, accumulate, add
 from exporter.core.outcomes import outcome_ratio
+from exporter.core.parts import Part, total_of
 from exporter.core.rules import sessions_key
-from exporter.core.sums import SESSIONS, Ratio, evaluate
+from exporter.core.sums import SESSIONS, Ratio, Terms
 from exporter.core.users import DEFAULT_UNIT, Unit
 
 ALL_DAYS = -1  # in place of a day, for the sums over the whole window
@@ -113,48 +113,39 @@ def _add_to(rows: dict[int, Mapping[int, Counts]], day: int, more: Mapping[int, 
     rows[day] = {**former, **{b: add(former.get(b, {}), row) for b, row in more.items()}}
 
 
-class Member(NamedTuple):
-    """What one session adds to an arm, or with a sign of -1, no longer adds."""
-
-    bucket: int
-    sign: int
-    day: int
-    has_user: bool
-    rules: tuple[int, ...]
-    outcomes: Counts
-    counts: Counts
-
-
-def buckets_of(bucketing: Bucketing, ratios: Iterable[Ratio], members: Sequence[Member]) -> Buckets:
+def buckets_of(
+    bucketing: Bucketing, ratios: Iterable[Ratio], terms: Terms, days: Mapping[int, Sequence[Part]]
+) -> Buckets:
     """`ratios` are the experiment's. Those of its rules cover only the sessions read for them."""
-    rows: defaultdict[int, defaultdict[int, defaultdict[str, int]]]
-    rows = defaultdict(lambda: defaultdict(lambda: defaultdict(int)))
-    whole, counts = rows[ALL_DAYS], [member.counts for member in members]
-    places = [(whole[member.bucket], member.sign) for member in members]
+    rules = [(ratio.rule, ratio.key) for ratio in ratios if ratio.rule is not None]
+    groups: defaultdict[int, list[Part]] = defaultdict(list)
+    rows: dict[int, dict[int, dict[str, int]]] = {ALL_DAYS: {}}
 
-    def add_column(key: str, values: Iterable[int]) -> None:
-        for (row, sign), value in zip(places, values, strict=True):
-            if value:
-                row[key] += sign * value
+    def add_to_row(day: int, bucket: int, counts: Counts, sign: int) -> None:
+        accumulate(rows.setdefault(day, {}).setdefault(bucket, {}), counts, sign)
 
-    add_column(SESSIONS, [1] * len(members))
-    add_column(WITH_USER, [member.has_user for member in members])
-    for formula in bucketing.formulas:
-        if any(values := evaluate(formula, counts)):
-            add_column(formula, values)
-    for ratio in ratios:
-        if ratio.rule is not None:
-            is_read = [ratio.rule in member.rules for member in members]
-            add_column(sessions_key(ratio.rule), is_read)
-            add_column(ratio.key, map(int.__mul__, evaluate(ratio.key, counts), is_read))
-    for member in members:
-        if bucketing.waits:
-            row = rows[member.day][member.bucket]
-            row[SESSIONS] += member.sign
-            row[COST] += member.sign * member.counts.get(COST, 0)
-        for name, value in member.outcomes.items():
-            row = rows[member.day if name in bucketing.waiting else ALL_DAYS][member.bucket]
-            for key, amount in zip(outcome_keys(name), (value, 1), strict=True):
-                row[key] += member.sign * amount
-    plain = {day: {b: dict(row) for b, row in found.items()} for day, found in rows.items()}
-    return Buckets(bucketing, plain)
+    for day, parts in days.items():
+        for part in parts:
+            if (bucket := part.bucket) is None or not bucketing.covers(day, part.has_user):
+                continue
+            groups[bucket].append(part)
+            if part.has_user:
+                add_to_row(ALL_DAYS, bucket, {WITH_USER: 1}, part.sign)
+            for rule, formula in rules:
+                if rule in part.rules:
+                    value = part.sign * part.row[terms.places[formula]]
+                    add_to_row(ALL_DAYS, bucket, {sessions_key(rule): 1, formula: value}, part.sign)
+            if bucketing.waits:
+                add_to_row(day, bucket, {SESSIONS: 1, COST: part.counts.get(COST, 0)}, part.sign)
+            for name, value in part.outcomes.items():
+                counts = dict(zip(outcome_keys(name), (value, 1), strict=True))
+                add_to_row(
+                    day if name in bucketing.waiting else ALL_DAYS, bucket, counts, part.sign
+                )
+    places = [(SESSIONS, 0), *((formula, terms.places[formula]) for formula in bucketing.formulas)]
+    whole = rows[ALL_DAYS]
+    for bucket, group in groups.items():
+        totals = total_of(group, 1 + len(terms.places))
+        if row := {key: total for key, place in places if (total := totals[place])}:
+            whole[bucket] = row | whole.get(bucket, {})
+    return Buckets(bucketing, rows)

@@ -6,9 +6,14 @@ Counts = Mapping[str, int]
 
 
 def accumulate(total: dict[str, int], counts: Counts, sign: int = 1) -> None:
+    """`sign` is 1 or -1."""
     get = total.get
-    for key, value in counts.items():
-        total[key] = get(key, 0) + sign * value
+    if sign > 0:
+        for key, value in counts.items():
+            total[key] = get(key, 0) + value
+    else:
+        for key, value in counts.items():
+            total[key] = get(key, 0) - value
 
 
 def add(left: Counts, right: Counts, sign: int = 1) -> Counts:

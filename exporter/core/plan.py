@@ -58,8 +58,11 @@ class Plan(Struct, frozen=True, dict=True):
 
     def has_newly_hung(self, session: Session, now: float) -> bool:
         """True if, for any of the session's experiments, one more of its turns counts as hung."""
-        limits = self.hung_seconds(session.arms) if session.turn_starts else ()
-        return any(session.has_newly_hung(seconds, now) for seconds in limits)
+        for thresholds in self.all_thresholds if session.turn_starts else ():
+            seconds = thresholds.hung_turn_seconds
+            if session.has_newly_hung(seconds, now) and seconds in self.hung_seconds(session.arms):
+                return True
+        return False
 
     def ratios_of(self, experiment: str) -> list[Ratio]:
         """All that its arms keep sums of. A rule that is away keeps its sums, for its return."""
@@ -80,8 +83,12 @@ class Plan(Struct, frozen=True, dict=True):
         return self._bucketings[experiment]
 
     @cached_property
+    def all_thresholds(self) -> frozenset[Thresholds]:
+        return frozenset((_DEFAULT_THRESHOLDS, *self.thresholds.values()))
+
+    @cached_property
     def longest_hung_seconds(self) -> int:
-        return max(t.hung_turn_seconds for t in (_DEFAULT_THRESHOLDS, *self.thresholds.values()))
+        return max(thresholds.hung_turn_seconds for thresholds in self.all_thresholds)
 
     @cached_property
     def outcome_names(self) -> frozenset[str]:

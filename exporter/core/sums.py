@@ -1,8 +1,8 @@
 """The sums that the statistics need. They are a view of session rows, and add up across pods."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
-from operator import add, mul, sub
+from functools import cached_property, lru_cache
+from operator import add, itemgetter, mul, neg, sub
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -45,11 +45,14 @@ class Sums(NamedTuple):
         return cls(n, m, mm, n, n, m)
 
     def plus(self, other: "Sums", sign: int = 1) -> "Sums":
-        return Sums._make(map(add if sign > 0 else sub, self, other))
+        n, m, mm, d, dd, md = self
+        n2, m2, mm2, d2, dd2, md2 = other if sign > 0 else map(neg, other)
+        return _new(Sums, (n + n2, m + m2, mm + mm2, d + d2, dd + dd2, md + md2))
 
 
 SumsByRatio = Mapping[str, Sums]
 NO_SUMS = Sums()
+_new = tuple.__new__  # takes half the time of a named tuple's own
 
 
 def add_sums(left: SumsByRatio, right: SumsByRatio, sign: int = 1) -> SumsByRatio:
@@ -57,30 +60,53 @@ def add_sums(left: SumsByRatio, right: SumsByRatio, sign: int = 1) -> SumsByRati
         return right
     total = dict(left)
     for key, sums in right.items():
-        total[key] = total.get(key, NO_SUMS).plus(sums, sign)
+        if sums != NO_SUMS or key not in total:
+            total[key] = total.get(key, NO_SUMS).plus(sums, sign)
     return total
 
 
+class Terms:
+    """All that some ratios need of each session, in a fixed order.
+
+    First is a 1, which counts the session. Then come the formulas' values, and then their products.
+    """
+
+    def __init__(self, ratios: Iterable[Ratio]) -> None:
+        pairs = {ratio.key: (ratio.numerator, ratio.denominator) for ratio in ratios}
+        formulas = dict.fromkeys(formula for pair in pairs.values() for formula in pair if formula)
+        self.places = {formula: place for place, formula in enumerate(formulas, 1)}
+        self._products: dict[tuple[int, int], int] = {}  # the factors' places, and its own
+        self._pickers: dict[str, itemgetter[tuple[int, ...]]] = {}
+        for key, (numerator, denominator) in pairs.items():
+            m, d = self.places[numerator], self.places[denominator] if denominator else 0
+            mm, dd, md = self._product(m, m), self._product(d, d), self._product(m, d)
+            self._pickers[key] = itemgetter(0, m, mm, d, dd, md)
+
+    def columns(self, sessions: Sequence[Counts]) -> list[list[int]]:
+        """Each term's values. Working down columns is far quicker than session by session."""
+        found = [[1] * len(sessions), *(evaluate(formula, sessions) for formula in self.places)]
+        return found + [list(map(mul, found[a], found[b])) for a, b in self._products]
+
+    def sums(self, keys: Iterable[str], totals: Sequence[int]) -> dict[str, Sums]:
+        """Those of the ratios with these keys, given each term's total."""
+        pickers = self._pickers
+        found = {SESSIONS: Sums(totals[0])}
+        for key in keys:
+            found[key] = _new(Sums, pickers[key](totals))
+        return found
+
+    def _product(self, a: int, b: int) -> int:
+        following = 1 + len(self.places) + len(self._products)
+        return self._products.setdefault((a, b), following) if b else a
+
+
+terms_of = lru_cache(64)(Terms)
+
+
 def sums_of(ratios: Iterable[Ratio], sessions: Sequence[Counts]) -> dict[str, Sums]:
-    """Each ratio's sums by its key. Working down columns is far quicker than session by session."""
-    columns: dict[str, tuple[list[int], int, int]] = {}
-
-    def column(formula: str) -> tuple[list[int], int, int]:
-        if formula not in columns:
-            values = evaluate(formula, sessions)
-            columns[formula] = values, sum(values), sum(map(mul, values, values))
-        return columns[formula]
-
-    n = len(sessions)
-    found = {SESSIONS: Sums(n)}
-    for ratio in ratios:
-        numerators, m, mm = column(ratio.numerator)
-        if ratio.denominator is None:
-            found[ratio.key] = Sums.per_session(n, m, mm)
-        else:
-            denominators, d, dd = column(ratio.denominator)
-            found[ratio.key] = Sums(n, m, mm, d, dd, sum(map(mul, numerators, denominators)))
-    return found
+    """Each ratio's sums by its key."""
+    terms = terms_of(ratios := tuple(ratios))
+    return terms.sums((ratio.key for ratio in ratios), list(map(sum, terms.columns(sessions))))
 
 
 def evaluate(formula: str, sessions: Sequence[Counts]) -> list[int]:

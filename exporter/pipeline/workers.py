@@ -11,15 +11,16 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, Self, cast
 
-from msgspec import json
+from msgspec import json, structs
 
+from exporter.core.bridge import Arm
 from exporter.core.plan import Plan
 from exporter.pipeline.reader import Batch, BatchReader, Job, Update
 from exporter.sources.source import Source
 
 MAX_WORKERS = 4
 _CGROUP = Path("/sys/fs/cgroup")
-_decode_updates = json.Decoder(list[Update]).decode
+_decode_bulk = json.Decoder(tuple[list[Update], list[Arm]]).decode
 
 
 def usable_cores(cgroup: Path = _CGROUP) -> int:
@@ -78,8 +79,8 @@ class Workers:
             pipe = cast(Connection, wait(busy)[0])
             jobs = busy.pop(pipe)
             try:
-                updates, batch = pipe.recv()
-                batch.updates = _decode_updates(updates)
+                bulk, batch = pipe.recv()
+                batch.updates, batch.deltas = _decode_bulk(bulk)
                 for update in batch.updates:  # or one kept session would keep all their JSON
                     update.session.cursor = update.session.cursor.copy()
                 idle.append(pipe)
@@ -99,5 +100,5 @@ class Workers:
         with suppress(EOFError, OSError):
             while True:
                 batch = self._read(pipe.recv())
-                updates, batch.updates = json.encode(batch.updates), []  # quicker than pickle
-                pipe.send((updates, batch))
+                bulk = json.encode((batch.updates, batch.deltas))  # quicker than pickle
+                pipe.send((bulk, structs.replace(batch, updates=[], deltas=[])))
