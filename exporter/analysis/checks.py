@@ -1,13 +1,16 @@
 """What keeps a metric from being compared between two arms, whatever its interval says."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import permutations
 
 from exporter.analysis.decision_rule import Margin
 from exporter.analysis.doubts import MIN_EFFECTIVE_UNITS, MIN_SESSIONS, Doubt, Reason
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.intervals import errors_wide, standard_error
+from exporter.analysis.periods import thinned
 from exporter.analysis.readings import Pair, has_unpriced_turns
-from exporter.core.metrics import CACHED_TOKENS, SLOW_TURN_RATE, WALL_TIME, Metric
+from exporter.core.counters import NANO
+from exporter.core.metrics import CACHED_TOKENS, OUTCOME_METRIC, SLOW_TURN_RATE, WALL_TIME, Metric
 
 _VALUES_MISSED = 20  # so many do not stay away by chance
 
@@ -52,14 +55,48 @@ def unfit_margin(metric: Metric, margin: Margin | None) -> Doubt | None:
 
 def values_stopped(metric: Metric, pair: Pair) -> Doubt | None:
     """The days after an outcome's last value do not count, so no wait would bring a verdict."""
-    if not metric.outcome:
+    if not (name := metric.outcome):
         return None
-    arms = [arm.outcomes[metric.outcome] for _, arm in pair.arms]
+    arms = [arm.outcomes[name] for _, arm in pair.arms]
     last_day, last_value_day = max(arm.last_day for arm in arms), arms[0].last_value_day
-    missed = sum(arm.later.n * arm.coverage for arm in arms)
+    sessions, missed = _unvalued(name, [arm for _, arm in pair.arms], last_value_day, last_day)
     if last_day - last_value_day < 2 or missed < _VALUES_MISSED:
         return None
-    return Doubt(Reason.values_stopped, "", sum(arm.later.n for arm in arms), last_value_day)
+    return Doubt(Reason.values_stopped, "", sessions, last_value_day)
+
+
+def one_arms_values_stopped(metric: Metric, pair: Pair, design: Design) -> Iterator[Doubt]:
+    """The other arm's values make those days count, and `missing` would fill them for this one."""
+    if not (name := metric.outcome) or design.options_of(name).missing is None:
+        return
+    for key, arm in pair.arms:
+        sums = arm.outcomes[name]
+        sessions, missed = _unvalued(name, [arm], sums.own_value_day, sums.last_value_day)
+        if missed >= _VALUES_MISSED * arm.design_effect:
+            yield Doubt(Reason.values_stopped, key, sessions, sums.own_value_day)
+
+
+def _unvalued(name: str, arms: Sequence[ArmSums], after: int, until: int) -> tuple[int, float]:
+    """The sessions of those days, and how many would have a value at the earlier days' rate."""
+    earlier, sessions = 0, 0
+    for arm in arms:
+        # Merged as a fleet's days are, so that both give one answer.
+        latest = max((first for first, _ in arm.assigned), default=0)
+        for (first, _), count in thinned(arm.assigned, latest).items():
+            earlier += count if first <= after else 0
+            sessions += count if after < first <= until else 0
+    valued = sum(arm.outcomes[name].valued.n for arm in arms)
+    return sessions, sessions * valued / earlier if earlier else 0
+
+
+def scales_differ(metric: Metric, pair: Pair) -> Iterator[Doubt]:
+    """As when one arm is scored pass or fail, and the other in stars or out of 100."""
+    if not (name := metric.outcome):
+        return
+    for (key, arm), (_, other) in permutations(pair.arms):
+        own, others = arm.outcomes[name], other.estimate(OUTCOME_METRIC + name, NANO)
+        if own.lowest >= 0 and 0 < own.highest <= NANO and others and others.value > 1:
+            yield Doubt(Reason.scales_differ, key, other_figure=others.value)
 
 
 def hung_turns_differ(pair: Pair, design: Design) -> Doubt | None:

@@ -84,7 +84,9 @@ def _biases(
     found: Comparison, readings: Sequence[Reading], pair: Pair, design: Design
 ) -> Iterator[Doubt | None]:
     metric, bounds, harms = found.metric, found.bounds, found.harms
+    yield from checks.scales_differ(metric, pair)
     yield checks.unfit_margin(metric, found.margin)
+    yield from checks.one_arms_values_stopped(metric, pair, design)
     if not metric.key.startswith((*ALWAYS_JUDGED, OUTCOME_METRIC)):
         hangs = checks.hung_turns_differ(pair, design)
         # Hung turns flatter their arm, so a variant that has fewer is only ever underrated.

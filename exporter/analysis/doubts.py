@@ -27,6 +27,7 @@ class Reason(StrEnum):
     cached_tokens_differ = auto()
     coverage_differs = auto()
     values_stopped = auto()
+    scales_differ = auto()
     unfit_margin = auto()
 
 

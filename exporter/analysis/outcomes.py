@@ -25,6 +25,7 @@ class OutcomeSums(Struct, frozen=True):
     lowest: int = 0  # rounded outwards, in billionths
     highest: int = 0
     is_share: bool = True  # every value is 0 or 1
+    own_value_day: int = 0  # the last on which this arm has a value
 
     @property
     def due(self) -> int:
@@ -49,8 +50,8 @@ def outcome_sums(
     days = [
         (day, sums) for by_day, _ in arms.values() for day, sums in by_day.items() if day <= ripe
     ]
-    last_day = max((day for day, sums in days if sums.get(_COST, NO_SUMS).n), default=0)
-    last_value_day = max((day for day, sums in days if sums.get(key, NO_SUMS).n), default=0)
+    last_day = _last_with(_COST, days)
+    last_value_day = _last_with(key, days)
     counted_until = last_day if options.missing is None else last_value_day
 
     def of(by_day: Mapping[int, SumsByRatio], total: SumsByRatio) -> OutcomeSums:
@@ -62,11 +63,15 @@ def outcome_sums(
         ranges = set(ranges_in(total, name))
         ends = [end for both in ranges for end in both] or [0]
         is_share = ranges <= {(0, 0), (NANO, NANO)}
-        return OutcomeSums(
-            valued, sessions, later, last_value_day, last_day, min(ends), max(ends), is_share
-        )
+        scale = min(ends), max(ends), is_share
+        own_day = _last_with(key, (item for item in by_day.items() if item[0] <= ripe))
+        return OutcomeSums(valued, sessions, later, last_value_day, last_day, *scale, own_day)
 
     return {variant: of(*sums) for variant, sums in arms.items()}
+
+
+def _last_with(key: str, days: Iterable[tuple[int, SumsByRatio]]) -> int:
+    return max((day for day, sums in days if sums.get(key, NO_SUMS).n), default=0)
 
 
 def added(parts: Sequence[OutcomeSums], last_value_day: int) -> OutcomeSums:
@@ -79,7 +84,8 @@ def added(parts: Sequence[OutcomeSums], last_value_day: int) -> OutcomeSums:
         else:
             later = later.plus(part.later)
     last_day = max((part.last_day for part in parts), default=0)
-    return OutcomeSums(valued, sessions, later, last_value_day, last_day, *scale_of(parts))
+    own_day = max((part.own_value_day for part in parts), default=0)
+    return OutcomeSums(valued, sessions, later, last_value_day, last_day, *scale_of(parts), own_day)
 
 
 def scale_of(parts: Iterable[OutcomeSums]) -> tuple[int, int, bool]:

@@ -55,8 +55,8 @@ def outcome_terms(sums: OutcomeSums) -> dict[str, int]:
 def outcome_in(terms: Mapping[str, int]) -> OutcomeSums:
     values = [terms[term] for term in _OUTCOME_TERMS]
     sums = Sums(*values[:6]), Sums.per_session(*values[6:9]), Sums.per_session(*values[9:12])
-    last_value_day, last_day, lowest, highest, is_share = values[12:]
-    return OutcomeSums(*sums, last_value_day, last_day, lowest, highest, bool(is_share))
+    last_value_day, last_day, lowest, highest, is_share, own_day = values[12:]
+    return OutcomeSums(*sums, last_value_day, last_day, lowest, highest, bool(is_share), own_day)
 
 
 def _shared_terms(ratio: str) -> list[str]:

@@ -8,12 +8,13 @@ from exporter.analysis.evidence import ArmSums
 from exporter.analysis.periods import date_of
 from exporter.analysis.summary import Summary
 from exporter.analysis.verdicts import Findings
-from exporter.core.metrics import Metric
+from exporter.core.metrics import OUTCOME_METRIC, Metric
 from exporter.report.numbers import amount, counted, listed, percent
 
 # Sessions from before a fix stay in the sums, so a fix alone would not bring the verdict.
 _THEN_SINCE = "then set `since` to the day after the fix."
 _WAIT = "Wait for more sessions, or widen `since` and `until` if they are set."
+_OR_MISSING = "If `missing` is right for them all, send that value."
 _OR_RETURNS = ", or one variant brings its users back more often"
 _DENOMINATORS = {
     "toolCalls": "called a tool",
@@ -94,15 +95,28 @@ def why_and_remedy(
                 f"Have the agent log each turn's start, end and usage, {_THEN_SINCE}",
             )
         case Reason.no_values:
+            sent = [name for name, sums in findings.arms[key].outcomes.items() if sums.valued.n]
+            alike = [name for name in sent if _plain(name) == _plain(metric.outcome or "")]
             return (
                 f"{metric.title}: none of the {sessions} in {arm} has a value.",
-                f"Send the outcome {metric.outcome} for them, under that name.",
+                f"Send the outcome under the name {metric.outcome}, not {listed(alike)}."
+                if alike
+                else f"Send the outcome {metric.outcome} for them, under that name. {_OR_MISSING}",
             )
         case Reason.values_stopped:
+            which = f"{sessions} in {arm}" if key else sessions
+            so = f"though those in {other} do" if key else "so they are left out"
             return (
-                f"{metric.title}: none of the {sessions} assigned after "
-                f"{date_of(int(other_figure))} has a value, so they are left out.",
-                f"Check the job that sends {metric.outcome}, and send what it missed.",
+                f"{metric.title}: none of the {which} assigned after "
+                f"{date_of(int(other_figure))} has a value, {so}.",
+                f"Check the job that sends {metric.outcome}, and send what it missed. If values "
+                f"take that long to come, raise `wait_days`. {_OR_MISSING}",
+            )
+        case Reason.scales_differ:
+            return (
+                f"{metric.outcome}: every value in {arm} is from 0 to 1, but the mean in {other} "
+                f"is {amount(other_figure, 'count')}, so they seem to be on different scales.",
+                "Send all values again, on one scale. If they are on one, multiply them by 10.",
             )
         case Reason.unfit_margin if metric.unit == "share":
             return (
@@ -158,6 +172,11 @@ def why_and_remedy(
                 f"{amount(other_figure, 'tokens')} cached tokens, unlike those of {other}.",
                 f"Have both arms log input tokens with the cached ones included, {_THEN_SINCE}",
             )
+
+
+def _plain(name: str) -> str:
+    """Without what a spreadsheet's header tends to add to an outcome's name."""
+    return name.casefold().removeprefix(OUTCOME_METRIC)
 
 
 def left_out_note(summary: Summary, findings: Findings, names: Mapping[str, str]) -> Iterator[str]:

@@ -200,7 +200,7 @@ def test_a_doubtful_split_blocks_everything_but_a_stop_for_failures():
     [
         ([UNPRICED] * 600, "2pp", "none of the 600 sessions in b has a recorded cost"),
         (usual(600), "2pp", "merged: none of the 600 sessions in b has a value"),
-        (scored(usual(600), 1, 5), "2pp", "`pp` does not fit it"),
+        (scored(usual(600), 1, 0.5), "2pp", "`pp` does not fit it"),
         (merging(10, 600), 2, "For percentage points, write `2pp`"),
     ],
 )
@@ -217,6 +217,52 @@ def test_outcomes_that_stop_coming_block_and_do_not_make_the_arms_alike():
     assert found.analysis.decisions[0].status == "blocked"
     assert "none of the 10,000 sessions assigned after 2026-03-01" in found.analysis.conclusion
     assert comparison(found, "outcome.merged").difference == approx(-0.07)
+
+
+@pytest.mark.parametrize("silent", ["a", "b"])
+def test_outcomes_that_stop_coming_for_one_arm_neither_ship_nor_stop(silent):
+    def decided(*late_values):
+        early = ("a", merging(70, 600, 2)), ("b", merging(60, 600))
+        late = [
+            (key, scored(sessions, *late_values) if key == silent else sessions, 2)
+            for key, sessions in (("a", merging(70, 600, 2)), ("b", merging(60, 600)))
+        ]
+        return decision(*early, *late, outcomes=MERGED, decision=guarded("5%"))
+
+    found = decided(None)
+    assert found.status == "blocked"
+    assert f"none of the 600 sessions in {silent} assigned after 2026-03-01" in found.text
+    assert decided(0).status == {"a": "ship", "b": "stop"}[silent]
+
+
+def test_a_rare_outcome_may_skip_days_in_one_arm():
+    early = (
+        ("a", scored(usual(900, 2), 1, *[None] * 99)),
+        ("b", scored(usual(900), 1, *[None] * 99)),
+    )
+    late = ("a", usual(900, 2), 2), ("b", scored(usual(900), 1, *[None] * 99), 2)
+    assert decision(*early, *late, outcomes=MERGED, decision=guarded("2pp")).status == "ship"
+
+
+def test_no_wait_is_promised_for_ratings_that_have_stopped_coming():
+    early = ("a", merging(70, 200, 2)), ("b", merging(70, 200))
+    late = ("a", usual(200, 2), 5), ("b", usual(200), 5)
+    found = decision(*early, *late, outcomes=RATED, decision=guarded("5pp"))
+    assert (found.status, "none of the 400 sessions assigned" in found.text) == ("blocked", True)
+
+
+@pytest.mark.parametrize(("in_a", "in_b"), [(1, 5), (100, 1), (0.9, 90)])
+def test_arms_that_are_scored_on_different_scales_neither_ship_nor_stop(in_a, in_b):
+    arms = ("a", scored(usual(600, 2), 0, in_a, in_a)), ("b", scored(usual(600), 0, in_b))
+    found = decision(*arms, outcomes=RATED, decision=guarded("5%"))
+    assert (found.status, "different scales" in found.text) == ("blocked", True)
+
+
+def test_values_that_came_under_a_like_name_are_pointed_out():
+    arms = ("a", merging(70, 100, 2)), ("b", merging(70, 100))
+    declared = {"Merged": {"better": "higher"}}
+    found = decision(*arms, outcomes=declared, decision=guarded("2pp", "outcome.Merged"))
+    assert "under the name Merged, not merged." in found.text
 
 
 def test_unhappy_users_who_rate_less_often_do_not_make_an_arm_better():
