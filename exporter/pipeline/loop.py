@@ -26,6 +26,7 @@ from exporter.pipeline.notices import why_silent
 from exporter.pipeline.scheduler import Scheduler
 from exporter.pipeline.scorer import Scorer
 from exporter.pipeline.stores import Stores
+from exporter.pipeline.streaming import Streaming
 from exporter.pipeline.tailer import Tailer
 from exporter.pipeline.timer import Every
 from exporter.problem_log import Clock, ProblemLog, log
@@ -80,7 +81,9 @@ class Loop:
                 self._with_folders, inbox.put, partial(problems.report, Failed.watch)
             )
             stack.callback(notifier.close)
-        self._scheduler = Scheduler(self._tailer, self._sweep, notifier, health, problems, clock)
+        self._scheduler = Scheduler(
+            self._tailer, self._sweep, Streaming(self._sources), notifier, health, problems, clock
+        )
         self._enroller = Enroller(
             self._sources,
             journal,

@@ -6,7 +6,8 @@ How soon a change is found depends on when the session last changed:
     within an hour      watched, so a notification tells of it
     longer ago          checked in rotation by the sweep
 
-The sweep covers the first two as well, so a lost notification only delays a reading.
+The sweep covers the first two as well, so a lost notification only delays a reading. A polled log
+that is in mid-turn may wait a little longer: see streaming.py.
 
 A step reads the sessions that have just changed, and then one short slice of background work: the
 backlog of logs that have more to read, or else the recount for a new rule.
@@ -19,10 +20,12 @@ from exporter.core.facts import SessionKey
 from exporter.core.problems import Problems
 from exporter.outputs.published import Health
 from exporter.pipeline.reader import Batch, LogState
+from exporter.pipeline.streaming import Streaming
 from exporter.pipeline.tailer import Tailer
 from exporter.pipeline.timer import Every
 from exporter.problem_log import Clock, ProblemLog
 from exporter.sources.notifier import Notifier
+from exporter.sources.source import UNSURE
 from exporter.sources.sweep import Sweep
 
 SWEEP_SECONDS = 0.5
@@ -48,6 +51,7 @@ class Scheduler:
         self,
         tailer: Tailer,
         sweep: Sweep,
+        streaming: Streaming,
         notifier: Notifier | None,
         health: Health,
         problems: ProblemLog,
@@ -55,6 +59,7 @@ class Scheduler:
     ) -> None:
         self._tailer = tailer
         self._sweep = sweep
+        self._streaming = streaming
         self._notifier = notifier
         self._health = health
         self._problems = problems
@@ -120,16 +125,24 @@ class Scheduler:
             keys += came_or_went
         is_tick = self._is_time_to_poll(now)
         if self._is_time_to_sweep(now):
-            keys += self._find(everything=False)
+            keys += self._not_put_off(self._find(everything=False), now)
+            self._streaming.forget_overdue(now)
             self._choose_what_to_poll(now)
         elif is_tick:
-            keys += self._sweep.changed(self._polled, now)
+            keys += self._not_put_off(self._sweep.changed(self._polled, now), now)
         if self._is_time_to_retry(now):
             # The sweep forgets a session with its folder, so only a reading shows that it is gone.
             keys += [key for key in self._tailer.unreadable() if key not in self._sweep]
         if self._is_time_to_check_turns(now):
             keys += self._tailer.newly_hung()
         return list(dict.fromkeys(keys))
+
+    def _not_put_off(self, changed: list[SessionKey], now: float) -> Iterator[SessionKey]:
+        for key in changed:
+            if key in self._polled and self._streaming.can_wait(key, now):
+                self._sweep.note(key, UNSURE, 0, now)  # so that each sweep reports it again
+            else:
+                yield key
 
     def _find(self, *, everything: bool) -> list[SessionKey]:
         problems = Problems()
@@ -189,6 +202,7 @@ class Scheduler:
         now = self._clock()
         for update in batch.updates:
             since = queue.pop(update.key, now)
+            self._streaming.note(update, now)
             if update.state is LogState.MORE:
                 queue[update.key] = since
             else:

@@ -92,5 +92,13 @@ class SourceOfAgents(FolderSource, Protocol):
         """The other session id that the log ends under, if there is no log of that name now."""
 
 
+@runtime_checkable
+class StreamingSource(FolderSource, Protocol):
+    """One whose logs grow many times a second while a turn runs."""
+
+    def mid_turn_until(self, key: SessionKey, position: int) -> int | None:
+        """The log's end, if it is past `position` and no turn seems to start or end in between."""
+
+
 def with_folders(sources: Mapping[str, Source]) -> dict[str, FolderSource]:
     return {name: source for name, source in sources.items() if isinstance(source, FolderSource)}

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from exporter.pipeline.scheduler import ACTIVE_SECONDS, TICK_SECONDS
+from exporter.pipeline.scheduler import ACTIVE_SECONDS, SWEEP_SECONDS, TICK_SECONDS
+from exporter.pipeline.streaming import PUT_OFF_SECONDS
 from exporter.sources.agent_sdk.source import AgentSdk
 from tests.support.process import eventually
 
@@ -60,6 +61,46 @@ def test_a_tick_reads_only_the_logs_that_changed(rig, reads):
     logs[1].turn()
     for _ in range(3):
         rig.step(TICK)
+    assert reads == ["ses_1"]
+
+
+@pytest.fixture
+def in_mid_turn(rig, reads):
+    """A polled log that has been read up to a turn's start, and the line that ends the turn."""
+    log = rig.live_log().start()
+    rig.start(notifications=True)
+    *lines, end = (line for line in log.turn_lines(tools=0) if b'"turn.' in line)
+    log.append(*lines)
+    assert rig.step(TICK)("open_turns") == 1
+    reads.clear()
+    return log, end
+
+
+def test_a_log_that_streams_in_mid_turn_is_read_only_every_few_seconds(rig, reads, in_mid_turn):
+    log, _ = in_mid_turn
+    for _ in range(round(1.5 * PUT_OFF_SECONDS / TICK)):
+        log.append(log.line("message.appended", {"delta": "a"}))
+        rig.step(TICK)
+    assert reads == ["ses_1"]
+
+
+@pytest.mark.parametrize("written", [0, 3, 6])
+def test_a_streaming_turn_is_counted_at_the_tick_after_its_end(rig, in_mid_turn, written):
+    """`written` bytes of the event's type are there a tick earlier."""
+    log, end = in_mid_turn
+    cut = end.index(b'"turn.') + written
+    log.append(end[:cut])
+    rig.step(TICK)
+    log.append(end[cut:])
+    assert rig.step(TICK)("turns_total") == 1
+
+
+def test_a_log_that_stops_streaming_is_read_by_the_next_sweep(rig, reads, in_mid_turn):
+    log, _ = in_mid_turn
+    log.append(log.line("action.result", {"toolName": "search"}))
+    rig.step(TICK)
+    assert not reads
+    rig.step(SWEEP_SECONDS)
     assert reads == ["ses_1"]
 
 

@@ -13,7 +13,7 @@ from exporter.core.rules import Rules
 from exporter.sources import files
 from exporter.sources.agent_sdk.events import salvage
 from exporter.sources.agent_sdk.forks import Origins, last_owner
-from exporter.sources.agent_sdk.lines import Bookmark, LineReader, Rewritten, TooLong
+from exporter.sources.agent_sdk.lines import BLOCK, Bookmark, LineReader, Rewritten, TooLong
 from exporter.sources.agent_sdk.memory import Memory
 from exporter.sources.agent_sdk.repeats import Repeats
 from exporter.sources.agent_sdk.translate import Translator
@@ -26,6 +26,8 @@ _NOT_SLUGS = frozenset({"sessions", "evals"})
 _MAY_BE_CLOSED = frozenset({"lost+found", "kv", "memory", "slack", "traces"})
 _LIKE_A_LOG = re.compile(r"events\b.*\.(ndjson|jsonl)(?!.*\.(tmp|lock)$).*")
 _EXCERPT_BYTES = 4096
+_TURN_TYPE = b'"turn.'
+_OVERLAP = len(_TURN_TYPE) - 1  # the last search may have ended within it
 _decode_cursor = json.Decoder(tuple[Bookmark, Memory] | None).decode
 
 
@@ -90,6 +92,17 @@ class AgentSdk:
         finally:
             os.close(file)
         return None if not owner or os.path.lexists(self._log(key._replace(id=owner))) else owner
+
+    def mid_turn_until(self, key: SessionKey, position: int) -> int | None:
+        file, status = self._open(key)
+        try:
+            if not 0 < status.st_size - position <= BLOCK:
+                return None
+            start = max(position - _OVERLAP, 0)
+            new = os.pread(file, status.st_size - start, start)
+        finally:
+            os.close(file)
+        return None if _TURN_TYPE in new else start + len(new)
 
     def read(
         self,
@@ -166,17 +179,20 @@ class AgentSdk:
         )
 
     def _log(self, key: SessionKey) -> str:
+        return f"{self._folder(key)}/{LOG}"
+
+    def _folder(self, key: SessionKey) -> str:
         agent = f"{key.agent}/" if key.agent else ""
-        return f"{self.root}/{agent}sessions/{key.id}/{LOG}"
+        return f"{self.root}/{agent}sessions/{key.id}"
 
     def _open(
         self, key: SessionKey, problems: Problems | None = None
     ) -> tuple[int, os.stat_result]:
         """With `problems`, it reports the files beside the log that look like logs too."""
-        folder = files.open_folder(self.root, *filter(None, (key.agent, "sessions", key.id)))
+        path = (key.agent, "sessions", key.id) if key.agent else ("sessions", key.id)
+        folder = files.open_folder(self.root, *path)
         try:
-            where = self._log(key).removesuffix(f"/{LOG}")
-            if problems is not None and (others := _other_logs(where)):
+            if problems is not None and (others := _other_logs(where := self._folder(key))):
                 names = ", ".join(map(repr, others[:10]))
                 problems.add(Dropped.unread_file, f"{names} in {where!r}", len(others))
             return files.open_file(folder, LOG)
@@ -189,7 +205,7 @@ def _other_logs(folder: str) -> list[str]:
         names = os.listdir(folder)
     except OSError:  # its log may be readable all the same
         return []
-    return sorted(name for name in names if name != LOG and _LIKE_A_LOG.match(name))
+    return sorted(filter(_LIKE_A_LOG.match, set(names) - {LOG}))
 
 
 def _is_event(tail: bytes) -> bool:
