@@ -89,7 +89,7 @@ def _outcome_totals(arm: Arm) -> dict[str, tuple[int, int]]:
     return {name: (sums.n, sums.m) for name, sums in found.items() if sums.n}
 
 
-def _oldest_day(arms: Iterable[Arm]) -> int:
+def oldest_day(arms: Iterable[Arm]) -> int:
     """A full arm has merged its oldest days. To stay comparable, the others must follow."""
     return max((min(arm.days) for arm in arms if len(arm.days) >= MAX_DAYS), default=0)
 
@@ -97,7 +97,7 @@ def _oldest_day(arms: Iterable[Arm]) -> int:
 def _sums(
     arms: Mapping[str, Arm], design: Design, ratios: list[Ratio], today: int
 ) -> dict[str, ArmSums]:
-    oldest, window = _oldest_day(arms.values()), design.days
+    oldest, window = oldest_day(arms.values()), design.days
     analysed = {}
     for key, arm in arms.items():
         days = {day: sums for day, sums in arm.days.items() if max(day, oldest) in window}

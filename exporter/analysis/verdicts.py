@@ -39,14 +39,14 @@ def analyse(
     control = design.control_among(arms)
     drawn = [arms[key] for key in design.contenders(arms) if design.draws(key)]
     mismatch, since = is_mismatch(arms, design.shares), steady_since(drawn) if unit else None
-    findings = Findings(control, metrics, mismatch, since, [], unit, arms)
+    applicable = [metric for metric in metrics if _applies(metric, design, arms.values())]
+    findings = Findings(control, applicable, mismatch, since, [], unit, arms)
     margins = design.decision.margins if design.decision else {}
     alpha = design.alpha / max(len(drawn) - 1, 1)
     each_side = alpha / max(2 * sum(map(design.chooses, metrics)), 1)
     for_verdicts = Levels(each_side, each_side, design.tuning_sessions)
     # To ship, every metric must pass, so none needs a smaller alpha. Any one is enough to stop.
     for_decision = Levels(alpha, alpha / max(len(margins), 1), design.tuning_sessions)
-    applicable = [metric for metric in metrics if _applies(metric, design, arms.values())]
     for key, arm in arms.items():
         if control is None or key == control:
             continue

@@ -51,10 +51,11 @@ class Inputs(NamedTuple):
     prometheus: str | None  # None to read the logs
     outcomes: "list[Outcome]"
 
-    def results(self, *, with_sessions: bool = False) -> "Results":
+    def results(self, *, in_full: bool = False, by: str | None = None) -> "Results":
+        """`in_full` adds the sessions and the history, and `by` the segments."""
         if self.prometheus:
             return _from_fleet(self.prometheus, self.config)
-        return _from_logs(self.config, self.outcomes, with_sessions)
+        return _from_logs(self.config, self.outcomes, in_full, by)
 
 
 def load_inputs(
@@ -67,7 +68,7 @@ def load_inputs(
     if needs_logs and _is_typed("prometheus"):
         raise UserError(
             "--prometheus reads a fleet's sums and no logs, so it goes with neither --sessions "
-            "nor a root; leave one out"
+            "nor --by nor a root; leave one out"
         )
     if (url := loaded.settings.prometheus) and not needs_logs:
         if outcomes:
@@ -96,7 +97,9 @@ def _from_fleet(url: str, config: "Config") -> "Results":
     return Results(revealed(experiments, declared.experiments), scope, [])
 
 
-def _from_logs(config: "Config", outcomes: "list[Outcome]", with_sessions: bool) -> "Results":
+def _from_logs(
+    config: "Config", outcomes: "list[Outcome]", in_full: bool, by: str | None
+) -> "Results":
     import heapq
 
     from exporter.pipeline.once import fold_once, with_stored_stops
@@ -107,17 +110,40 @@ def _from_logs(config: "Config", outcomes: "list[Outcome]", with_sessions: bool)
         revealed,
         session_result,
     )
+    from exporter.report.explanation import Explainer, RowSums, check_key
 
+    declared, plan, now = (
+        config.declared.experiments,
+        config.declared.plan.from_scratch(),
+        time.time(),
+    )
+    if by is not None:
+        check_key(by, declared)
+    by_day, by_value = (RowSums(plan, declared, key, now) for key in (None, by))
     newest: list[tuple[float, SessionKey, Session]] = []
 
     def keep(key: "SessionKey", session: "Session") -> None:
+        if by:
+            by_value.add(key.agent, session)
+        if not in_full:
+            return
+        by_day.add(key.agent, session)
         has_room = len(newest) < config.settings.max_sessions
         (heapq.heappush if has_room else heapq.heappushpop)(newest, (session.started, key, session))
 
-    snapshot = fold_once(config, keep if with_sessions else None, outcomes)
+    snapshot = fold_once(config, keep if in_full or by else None, outcomes)
     declared = with_stored_stops(config).declared.experiments
+    results, explainer = (
+        experiment_results(snapshot, declared, now),
+        Explainer(snapshot, declared, now),
+    )
+    for result in results:
+        if in_full:
+            explainer.add_history(result, by_day)
+        if by:
+            explainer.add_segments(result, by_value)
     return Results(
-        revealed(experiment_results(snapshot, declared, time.time()), declared),
+        revealed(results, declared),
         Scope("replica"),
         [session_result(k, s, snapshot.plan) for _, k, s in sorted(newest, reverse=True)],
     )

@@ -28,17 +28,24 @@ _ROWS_IN_MEMORY_BYTES = 16 << 20
     is_flag=True,
     help="Print a row for each session in each experiment instead, as CSV or JSON lines.",
 )
+@click.option(
+    "--by",
+    metavar="KEY",
+    help="Also compare within each segment: by channel, or an attribute listed under `segments`.",
+)
 @input_options
-def report(form: str | None, sessions: bool, **flags: Any) -> None:
+def report(form: str | None, sessions: bool, by: str | None, **flags: Any) -> None:
     """Compare each variant with its control, from the logs or from a fleet's Prometheus."""
-    inputs = load_inputs(needs_logs=sessions, **flags)
+    if sessions and by is not None:
+        raise UserError("--by breaks comparisons down, and --sessions prints none; leave one out")
+    inputs = load_inputs(needs_logs=sessions or by is not None, **flags)
     if sessions:
         _print_sessions(inputs, form)
     else:
-        _print(inputs.results(with_sessions=form == "json"), form)
+        _print(inputs.results(in_full=form == "json", by=by), form, by)
 
 
-def _print(results: "Results", form: str | None) -> None:
+def _print(results: "Results", form: str | None, by: str | None) -> None:
     if form == "json":
         from msgspec import json
 
@@ -46,7 +53,9 @@ def _print(results: "Results", form: str | None) -> None:
     elif form == "csv":
         from exporter.report.spreadsheet import COMPARISON_COLUMNS, comparison_rows, csv_writer
 
-        write = csv_writer(sys.stdout, COMPARISON_COLUMNS)
+        write = csv_writer(
+            sys.stdout, ("segment", *COMPARISON_COLUMNS) if by else COMPARISON_COLUMNS
+        )
         for row in comparison_rows(results.experiments):
             write(row)
         for experiment in results.experiments:
@@ -56,7 +65,7 @@ def _print(results: "Results", form: str | None) -> None:
         from exporter.report.layout import blocks
         from exporter.report.markup import markdown, terminal
 
-        content = blocks(results.experiments)
+        content = blocks(results.experiments, by)
         # With no terminal to ask, as in a pipe, each row stays on one line.
         width = shutil.get_terminal_size((sys.maxsize, 0)).columns
         click.echo(markdown(content) if form == "markdown" else terminal(content, width))

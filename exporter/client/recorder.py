@@ -21,6 +21,7 @@ from exporter.config.enrollment import (
     choose_arms,
     instructions_of,
     is_folder_name,
+    segments_of,
 )
 from exporter.config.experiment import Experiment, Variant
 from exporter.config.folder import Declared, Files, load_experiments, read_folder
@@ -85,14 +86,14 @@ class Recorder:
             if (arms := remembered) is None:
                 arms = choose_arms(experiments, request, warn_of_split)
             left = [] if remembered is None else sorted(memory.recall_departures())
-            events.begin([*_opening(request, arms), *map(leaving, left)])
+            events.begin([*_opening(request, arms, experiments), *map(leaving, left)])
         # The log has the last word: another caller may have won, or the write been cut short.
         if (logged := events.arms()) is None:
             return RecordedSession(None)  # so that no arm gets turns that ran without it
         if remembered is None:
             memory.keep(logged)
         arms = logged or remembered or {}  # a log that was trimmed from the top names none
-        opening = _opening(request, arms)
+        opening = _opening(request, arms, experiments)
         serving = Serving(request, arms, opening, (events, memory), self._current_experiments)
         return RecordedSession(serving, partial(self.outcome, session_id))
 
@@ -175,7 +176,7 @@ class Turn:
         self._serving = serving
         self._id = f"turn_{os.urandom(6).hex()}"
         self._tokens: list[tuple[str, int]] = []  # added up at the end, so threads need no lock
-        self._costs: list[float] = []
+        self._costs: list[tuple[str, float]] = []  # each with its model
         self._unpriced_calls: list[dict[str, Any]] = []
         self._failure: dict[str, str] | None = None
         self._has_ended = False
@@ -231,7 +232,7 @@ class Turn:
                 {"model": None if model is None else _text(model), **tokens}
             )
         elif cost is not None:
-            self._costs.append(cost)
+            self._costs.append(("" if model is None else _text(model), cost))
 
     def fail(self, code: str = "failed", *, cancelled: bool = False) -> None:
         """Makes the turn end as failed, without raising."""
@@ -254,7 +255,11 @@ class Turn:
             usage[key] = usage.get(key, 0) + tokens
         spent: dict[str, Any] = {"usage": usage} if usage else {}
         if self._costs:
-            spent["cost"] = {"totalUsd": sum(self._costs)}
+            spent["cost"] = {"totalUsd": sum(cost for _, cost in self._costs)}
+            for model, cost in self._costs:
+                if model:
+                    by_model = spent["cost"].setdefault("byModel", {})
+                    by_model[model] = by_model.get(model, 0) + cost
             if self._unpriced_calls:
                 spent["cost"]["isPartial"] = True
         if any(call["model"] for call in self._unpriced_calls):
@@ -274,11 +279,14 @@ def _load(files: Files) -> Declared:
     return declared
 
 
-def _opening(request: EnrollmentRequest, arms: Arms) -> list[Entry]:
+def _opening(
+    request: EnrollmentRequest, arms: Arms, experiments: Mapping[str, Experiment]
+) -> list[Entry]:
     channel = None if request.channel_id is None else _text(request.channel_id)
     assigned = (("ab.assigned", {"experiment": e, "variant": v}) for e, v in arms.items())
     user = {"userId": request.user} if request.user else {}
-    return [("session.started", {"channelId": channel, **user}), *assigned]
+    kept = {"segments": found} if (found := segments_of(experiments, arms, request)) else {}
+    return [("session.started", {"channelId": channel, **user, **kept}), *assigned]
 
 
 def _text(value: object) -> str:

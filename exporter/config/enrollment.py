@@ -11,6 +11,7 @@ from exporter.config.splits import Split, SplitContext
 from exporter.core.facts import MAX_NAME_LENGTH
 from exporter.core.fold import MAX_EXPERIMENTS
 from exporter.core.problems import type_and_place
+from exporter.core.segments import kept_attributes
 from exporter.core.users import user_name
 from exporter.text import is_text
 
@@ -111,13 +112,14 @@ def _given_arms(
     arms: Arms = {}
     for name, key in given.items():
         declared = experiments.get(name)
+        known = declared and declared.variants
         if not _is_name(name):
             on_failure(f"`abs` must name each experiment in 1 to {MAX_NAME_LENGTH} characters")
         elif not declared and len(arms) >= MAX_EXPERIMENTS:
             on_failure(f"`abs` has over {MAX_EXPERIMENTS} experiments")
         elif declared and declared.retired:
             continue
-        elif key is None or (_is_name(key) and (not declared or key in declared.variants)):
+        elif key is None or (_is_name(key) and (not known or key in known)):
             arms[name] = key
         else:
             arms[name] = None
@@ -127,6 +129,14 @@ def _given_arms(
 
 def _is_name(name: object) -> bool:
     return isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH and is_text(name)
+
+
+def segments_of(
+    experiments: Mapping[str, Experiment], arms: Arms, request: EnrollmentRequest
+) -> dict[str, str]:
+    """The attributes to keep: those listed by an experiment in which the session has an arm."""
+    joined = (e for name, e in experiments.items() if arms.get(name) is not None)
+    return kept_attributes(request.attributes, (key for e in joined for key in e.segments))
 
 
 def variants_of(experiments: Mapping[str, Experiment], arms: Arms) -> dict[str, Variant]:

@@ -1,5 +1,7 @@
 """An experiment. YAML and Python both define one through `parse_experiment`."""
 
+import json
+import re
 from collections.abc import Callable, Mapping
 from datetime import date
 from typing import Annotated, Any, ClassVar, Literal
@@ -31,6 +33,7 @@ from exporter.core.metrics import (
 )
 from exporter.core.outcomes import OutcomeOptions
 from exporter.core.rules import Event
+from exporter.core.segments import CHANNEL, MAX_KEYS
 from exporter.text import is_text
 
 
@@ -68,6 +71,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     hung_turn_seconds: Annotated[int, Meta(ge=1, le=10**6)] = Thresholds().hung_turn_seconds
     slow_turn_seconds: float | None = None
     unit: Literal["session", "user"] | None = None  # as the split implies, unless set
+    segments: Annotated[list[str], Meta(max_length=MAX_KEYS)] = []  # attributes to keep
 
 
 class Experiment(Options, frozen=True, kw_only=True):
@@ -81,17 +85,23 @@ class Experiment(Options, frozen=True, kw_only=True):
     auto_stop: bool = False  # written under `decision`
     stop: Stop | None = None  # set by the sidecar, while one is in force
     on_sample: Callable[[Sample], object] | None = None
+    file: str = ""  # within the config folder, once it is loaded
 
     def __post_init__(self) -> None:
         if self.name:
             check_name(self.name, "name")
-        # A discovered experiment can be retired without spelling out its variants.
-        if len(self.variants) < 2 and (self.variants or not self.retired):
+        # A discovered experiment takes options without spelling out its variants.
+        needs_variants = not self.retired and (self.split or self.decision)
+        if len(self.variants) < 2 and (self.variants or needs_variants):
             raise ConfigError("an experiment needs at least two variants", "variants")
         for key in self.variants:
             check_name(key, "variants", key)
         for key in self.derive:
             check_name(key, "derive", key)
+        for key in self.segments:
+            check_name(key, "segments")
+        if "userId" in self.segments:
+            raise ConfigError("cannot list `userId`, as a user's id is never stored", "segments")
         self._check_metrics()
         if self.control is not None:
             check_variant(self.control, self.variants, "control")
@@ -153,7 +163,21 @@ class Experiment(Options, frozen=True, kw_only=True):
         return Thresholds(self.hung_turn_seconds, self.slow_turn_seconds)
 
 
-KEYS = tuple(key for key in Experiment.__struct_fields__ if key not in ("auto_stop", "stop"))
+_NOT_KEYS = ("auto_stop", "stop", "file")
+KEYS = tuple(key for key in Experiment.__struct_fields__ if key not in _NOT_KEYS)
+
+
+def segment_keys(declared: Experiment | None) -> list[str]:
+    return list(dict.fromkeys((CHANNEL, *(declared.segments if declared else ()))))
+
+
+def file_of(name: str, declared: Experiment | None) -> str:
+    """Where the experiment's options are written, or would be. It follows "in"."""
+    if declared and declared.file:
+        return f"`{declared.file}`"
+    if re.fullmatch(r"[^\W_][\w.-]*", name):
+        return f"`ab/{name}.yaml`"
+    return f"a new file in `ab/` with `name: {json.dumps(name, ensure_ascii=False)}`"
 
 
 def check_name(name: str, *place: str) -> None:
@@ -175,6 +199,8 @@ def parse_experiment(definition: object) -> Experiment:
             raise ConfigError("belongs under `decision`", key)
         if key not in KEYS:
             raise ConfigError(f"unknown setting{suggestion(key, KEYS)}", key)
+    if not fields.get("variants") and fields.keys() <= {"name", "variants"}:
+        raise ConfigError("an experiment needs at least two variants", "variants")
     variants = convert_each(fields.pop("variants", None), _parse_variant, "variants")
     derive = convert_each(fields.pop("derive", None), Derive.parse, "derive")
     outcomes = convert_each(fields.pop("outcomes", None), parse_outcome, "outcomes")

@@ -93,6 +93,7 @@ def load_experiments(files: Files) -> Declared:
         thresholds={name: experiment.thresholds for name, experiment in experiments.items()},
         outcomes={name: tuple(experiment.outcomes) for name, experiment in experiments.items()},
         bucketings={name: experiment.design.bucketing for name, experiment in experiments.items()},
+        attributes=tuple(sorted({key for e in experiments.values() for key in e.segments})),
         rules=tuple(
             derive.rule(name, metric, files[paths[name]])
             for name, experiment in experiments.items()
@@ -110,7 +111,8 @@ def _load(path: Path, content: bytes) -> Experiment:
     else:
         experiment = parse_yaml(path, content, parse_experiment)
     try:
-        return structs.replace(experiment, name=experiment.name or path.stem)
+        file = f"ab/{path.name}" if path.parent.name == "ab" else path.name
+        return structs.replace(experiment, name=experiment.name or path.stem, file=file)
     except ConfigError as error:
         raise UserError(f"{path}: {error}") from None
 

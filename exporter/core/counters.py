@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Struct, structs
@@ -95,15 +96,30 @@ def duration_key(microseconds: int) -> str:
 
 TOOL_RESULT = "toolResult:"
 TOOL_ERROR = "toolError:"
-MAX_TOOLS = 100
-_BY_TOOL = (TOOL_RESULT, TOOL_ERROR)
+FAILURE_CODE = "failureCode:"
+MODEL_COST = "modelCost:"
+MAX_TOOLS = 100  # and as many codes, and models
+UNKNOWN = "unknown"  # what is shown for the part of a total that has no name
 _OTHER_TOOL = "other"
-# A model can invent a tool's name, so only what looks like an identifier may become a label.
-_TOOL_NAME = re.compile(r"[A-Za-z0-9_.:/-]{1,64}")
+# A name can be made up by a model, or be an error's message. So only what looks like an identifier
+# is kept, and for a tool, a title of up to three words.
+_TOOL_NAME = re.compile(r"(?=.{1,64}\Z)[\w.:/-]+( [\w.:/-]+){0,2}", re.ASCII)
+_NAMES = {
+    TOOL_RESULT: _TOOL_NAME,
+    TOOL_ERROR: _TOOL_NAME,
+    FAILURE_CODE: re.compile(r"[\w.:-]{1,64}", re.ASCII),
+    MODEL_COST: re.compile(r"[\w.:/@+~-]{1,200}", re.ASCII),
+}
+_BY_TOOL = tuple(_NAMES)
 
 
 def tool_key(prefix: str, tool: str) -> str:
-    return prefix + (tool if _TOOL_NAME.fullmatch(tool) else _OTHER_TOOL)
+    return _key(prefix, tool) if len(tool) <= 200 else prefix + _OTHER_TOOL
+
+
+@lru_cache(4096)
+def _key(prefix: str, name: str) -> str:
+    return prefix + (name if _NAMES.get(prefix, _TOOL_NAME).fullmatch(name) else _OTHER_TOOL)
 
 
 def by_tool(prefix: str, counts: Counts) -> dict[str, int]:

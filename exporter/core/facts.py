@@ -3,6 +3,7 @@
 Durations are in microseconds, and money is in nano-dollars.
 """
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -31,6 +32,7 @@ class SessionKey(NamedTuple):
 class Started(Struct, gc=False):
     channel: str | None
     principal: str | None = None  # who enrolled the session
+    attributes: Mapping[str, object] | None = None
 
 
 class InBucket(Struct, gc=False):
@@ -95,6 +97,13 @@ class Estimated(Struct, gc=False):
     cost: int
 
 
+class SpentOn(Struct, gc=False):
+    """The part of a cost, recorded or estimated, that went to one model."""
+
+    model: str
+    cost: int
+
+
 class Unpriced(Struct, gc=False):
     """Some or all of a turn's cost was not recorded."""
 
@@ -114,6 +123,12 @@ class TurnEnded(Struct, gc=False):
     elapsed: int | None  # None if it is not known
     started: datetime | None  # None if no `TurnStarted` was said for it
     is_resumed: bool = False  # it had ended before, and was sent back to work
+
+
+class FailedWith(Struct, gc=False):
+    """Why a turn failed. It is said at most once for a turn, and never for a cancelled one."""
+
+    code: str
 
 
 class TurnRanOn(Struct, gc=False):
@@ -168,9 +183,11 @@ Fact = (
     | ToolsUsed
     | Used
     | Estimated
+    | SpentOn
     | Unpriced
     | Unmetered
     | TurnEnded
+    | FailedWith
     | TurnRanOn
     | TurnRevised
     | Derived

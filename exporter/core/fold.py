@@ -7,13 +7,22 @@ from typing import Any
 from msgspec import structs
 
 from exporter.core import facts
-from exporter.core.counters import TOOL_ERROR, TOOL_RESULT, cap_tools, duration_key, tool_key
+from exporter.core.counters import (
+    FAILURE_CODE,
+    MODEL_COST,
+    TOOL_ERROR,
+    TOOL_RESULT,
+    cap_tools,
+    duration_key,
+    tool_key,
+)
 from exporter.core.counts import accumulate, add
 from exporter.core.departures import Departure, Final
 from exporter.core.facts import MAX_NAME_LENGTH, MAX_OPEN_TURNS, Fact
 from exporter.core.outcomes import MAX_OUTCOMES
 from exporter.core.plan import Plan
 from exporter.core.problems import Dropped
+from exporter.core.segments import kept_attributes
 from exporter.core.session import Membership, Session
 
 MAX_EXPERIMENTS = 100
@@ -49,6 +58,10 @@ class Folded:
         session = self.session
         session.channel = session.channel or (fact.channel or "")[:MAX_NAME_LENGTH] or None
         session.principal = session.principal if fact.principal is None else fact.principal
+        # What is said after a turn may depend on the arm, and would make a segment mislead.
+        if fact.attributes and not session.settled.get("turns"):
+            kept = kept_attributes(fact.attributes, self._plan.attributes)
+            session.attributes = kept | session.attributes
 
     def _in_bucket(self, fact: facts.InBucket) -> None:
         session = self.session
@@ -154,6 +167,12 @@ class Folded:
     def _estimated(self, fact: facts.Estimated) -> None:
         self._add("costUsd", fact.cost)
         self._add("estimatedCostUsd", fact.cost)
+
+    def _spent_on(self, fact: facts.SpentOn) -> None:
+        self._add(tool_key(MODEL_COST, fact.model), fact.cost)
+
+    def _failed_with(self, fact: facts.FailedWith) -> None:
+        self._add(tool_key(FAILURE_CODE, fact.code), 1)
 
     def _unpriced(self, fact: facts.Unpriced) -> None:
         self._add("unpricedTurns" if fact.status == "completed" else "unpricedFailures", 1)
@@ -272,6 +291,8 @@ _HANDLERS: dict[type[Fact], Callable[[Folded, Any], None]] = {
     facts.ToolsUsed: Folded._tools_used,
     facts.Used: Folded._used,
     facts.Estimated: Folded._estimated,
+    facts.SpentOn: Folded._spent_on,
+    facts.FailedWith: Folded._failed_with,
     facts.Unpriced: Folded._unpriced,
     facts.Unmetered: Folded._unmetered,
     facts.TurnEnded: Folded._turn_ended,

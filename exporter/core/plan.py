@@ -24,6 +24,7 @@ class Plan(Struct, frozen=True, dict=True):
     thresholds: Mapping[str, Thresholds] = {}
     outcomes: Mapping[str, tuple[str, ...]] = {}  # the names that each experiment declares
     bucketings: Mapping[str, Bucketing | None] = {}  # None where the unit is the session
+    attributes: tuple[str, ...] = ()  # those that any experiment lists under `segments`
     revisions: Revisions = Revisions()
     set_aside: tuple[Rule, ...] = ()  # they hung, and are away like those whose file is
 

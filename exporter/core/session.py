@@ -43,6 +43,7 @@ class Session(Struct, omit_defaults=True, gc=False):
     history: int | None = None  # the position where history ends; None once it has been read
     copy_end: int | None = None  # its log up to here is a copy of one that counts elsewhere
     channel: str | None = None
+    attributes: dict[str, str] = {}  # those that an experiment lists under `segments`
     principal: str | None = None  # who enrolled it
     bucket: int | None = None  # its user's, or else its own. None in a row from format 1
     named: Named = Named.session

@@ -59,6 +59,8 @@ def fleet_results(
             parts = [_comparable(part, model.design) for part in parts]
             whole = _added(agent, model, parts)
             result = experiment_result(whole, declared.experiments.get(name))
+            for variant in result.variants:  # no series has them, so all would read as `unknown`
+                variant.failures_by_code, variant.cost_usd_by_model = {}, {}
             notes = [*coverage.notes(), *_forgotten(reports, whole), *_misfits(model, parts)]
             notes += _without_buckets(whole, parts)
             result.fleet = FleetResult(len(parts), notes, coverage.silent(by_replica))

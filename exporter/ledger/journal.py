@@ -80,6 +80,7 @@ class Enrollment(Struct, frozen=True):
     at: float
     arms: dict[str, str | None]
     bucket: int | None = None  # of the user that it named
+    attributes: dict[str, str] = {}  # only those listed under `segments`
 
     @property
     def slot(self) -> str:
@@ -91,7 +92,7 @@ class Enrollment(Struct, frozen=True):
         at = datetime.fromtimestamp(self.at, UTC)
         assigned = (Assigned(name, key, at, whole_log=True) for name, key in self.arms.items())
         user = [] if self.bucket is None else [InBucket(self.bucket, Named.enrolled_user)]
-        return [Started(self.channel, self.principal), *user, *assigned]
+        return [Started(self.channel, self.principal, self.attributes), *user, *assigned]
 
 
 class SentOutcome(Struct, frozen=True):

@@ -1,7 +1,9 @@
 """Pages through the stored sessions, newest first."""
 
 import base64
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 from zlib import crc32
 
 from msgspec import DecodeError, Struct, json
@@ -10,9 +12,11 @@ from exporter.core.facts import SessionKey
 from exporter.core.metrics import error_turns
 from exporter.core.session import FROM_THE_START, Session
 from exporter.errors import UserError
+from exporter.ledger.signs import Sign
 from exporter.ledger.view import LedgerView
 
 _FAILED_BEFORE = "!"
+_ROWS_AT_ONCE = 500  # no other thread can read the ledger meanwhile
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -21,6 +25,16 @@ class Selection(Struct, frozen=True, kw_only=True):
     experiment: str | None = None
     variant: str | None = None
     failed: bool | None = None
+    signs: tuple[Sign, ...] = ()
+
+    def has_signs(self, session: Session) -> bool:
+        """All of them, in one of the arms that are selected."""
+        return not self.signs or any(
+            all(sign.is_in(session, name, member) for sign in self.signs)
+            for name, member in session.arms.items()
+            if member.counted and member.variant is not None
+            if self.experiment in (None, name) and self.variant in (None, member.variant)
+        )
 
 
 def index_columns(session: Session, is_gone: bool) -> tuple[object, ...]:
@@ -42,6 +56,28 @@ def newest_sessions(
     view: LedgerView, selection: Selection, limit: int, page: str | None
 ) -> tuple[list[tuple[SessionKey, Session]], str | None]:
     """One page, and the token of the next if there is one."""
+    step = _ROWS_AT_ONCE if selection.signs else limit + 1
+    found = list(islice(_selected(view, selection, _position(page), step), limit + 1))
+    sessions = [(key, session) for _, key, session in found[:limit]]
+    if len(found) <= limit:
+        return sessions, None
+    return sessions, base64.urlsafe_b64encode(json.encode(found[limit - 1][0])).decode().rstrip("=")
+
+
+def all_sessions(view: LedgerView, experiment: str | None) -> Iterator[tuple[str, Session]]:
+    """Each with its agent, deleted ones included. Most of other experiments' are left out."""
+    query = """SELECT rowid, agent, iif(arms IS NULL OR instr(arms, ?), state, NULL) FROM sessions
+        WHERE rowid > ? ORDER BY rowid LIMIT ?"""
+    last = 0
+    while rows := view.query(query, (_mark(experiment, None), last, _ROWS_AT_ONCE)):
+        last, rows = rows[-1][0], [row for row in rows if row[2] is not None]
+        sessions = view.decode_sessions([state for _, _, state in rows])
+        yield from zip([agent for _, agent, _ in rows], sessions, strict=True)
+
+
+def _selected(
+    view: LedgerView, selection: Selection, before: tuple[float, float], step: int
+) -> Iterator[tuple[tuple[float, float], SessionKey, Session]]:
     failed = "failed"
     if selection.experiment is not None:  # a mark is only a hash, so it is safe in SQL
         failed += f" AND NOT instr(arms, '{_FAILED_BEFORE}{_mark(selection.experiment, None)}')"
@@ -53,15 +89,18 @@ def newest_sessions(
     }
     conditions = {sql: value for sql, value in conditions.items() if value is not None}
     where = " AND ".join(("arms IS NOT NULL", "(started, rowid) < (?, ?)", *conditions))
-    rows = view.query(
-        f"""SELECT started, rowid, source, agent, id, state FROM sessions INDEXED BY sessions_listed
-        WHERE {where} ORDER BY started DESC, rowid DESC LIMIT ?""",
-        (*_position(page), *conditions.values(), limit + 1),
-    )
-    sessions = [(SessionKey(*row[2:5]), view.decode_session(row[5])) for row in rows[:limit]]
-    if len(rows) <= limit:
-        return sessions, None
-    return sessions, base64.urlsafe_b64encode(json.encode(rows[limit - 1][:2])).decode().rstrip("=")
+    matches = "CAST(substr(state, 5) AS TEXT) GLOB ?"  # the JSON follows a checksum
+    may_have = [f"({' OR '.join([matches] * len(sign.patterns))})" for sign in selection.signs]
+    patterns = [pattern for sign in selection.signs for pattern in sign.patterns]
+    is_candidate = " AND ".join(may_have) or "1"
+    query = f"""SELECT started, rowid, source, agent, id, iif({is_candidate}, state, NULL)
+        FROM sessions INDEXED BY sessions_listed
+        WHERE {where} ORDER BY started DESC, rowid DESC LIMIT ?"""
+    while rows := view.query(query, (*patterns, *before, *conditions.values(), step)):
+        for row in (row for row in rows if row[5] is not None):
+            if selection.has_signs(session := view.decode_session(row[5])):
+                yield row[:2], SessionKey(*row[2:5]), session
+        before = rows[-1][:2]
 
 
 def _position(page: str | None) -> tuple[float, float]:

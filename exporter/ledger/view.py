@@ -52,6 +52,10 @@ class LedgerView:
         with self._reading():
             return unpack(stored, SESSION)
 
+    def decode_sessions(self, stored: Sequence[bytes]) -> list[Session]:
+        with self._reading():
+            return [unpack(state, SESSION) for state in stored]
+
     def samples(self, after: int, experiment: str | None = None) -> list[tuple[int, str]]:
         """The next page of sequence numbers and samples, as JSON."""
         query = """SELECT sequence, sample FROM abs

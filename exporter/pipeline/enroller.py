@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec import structs
 
-from exporter.config.enrollment import Arms, EnrollmentRequest, choose_arms
+from exporter.config.enrollment import Arms, EnrollmentRequest, choose_arms, segments_of
 from exporter.config.folder import Declared
 from exporter.config.forcing import forced_variants, served
 from exporter.core.facts import MAX_NAME_LENGTH, Checked, Fact, SessionKey
@@ -72,8 +72,9 @@ class Enroller:
                 chosen = {name: variant for name, variant in chosen.items() if name not in arms}
                 channel = request.channel_id and request.channel_id[:MAX_NAME_LENGTH]
                 bucket = bucket_of(request.user) if request.user else None
-                entries.append(Enrollment(principal, channel, now, chosen, bucket))
                 arms |= chosen
+                kept = segments_of(experiments, arms, request)
+                entries.append(Enrollment(principal, channel, now, chosen, bucket, kept))
             self._journal.add((key, entry) for entry in entries)
         self._wake_the_fold()
         return served(arms, session.departures, forced)

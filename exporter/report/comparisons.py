@@ -68,6 +68,19 @@ class Headline(Struct):
     text: str  # follows the variant's name
 
 
+class HistoryPoint(Struct):
+    date: date  # it covers the sessions that were assigned up to this day
+    sessions: int
+    comparisons: list[ComparisonResult]
+
+
+class Segment(Struct, rename="camel"):
+    value: str | None  # None for the sessions that have none, and for the values with no room
+    title: str
+    arms: list[AnalysedArm]
+    comparisons: list[ComparisonResult]
+
+
 class Analysis(Struct, rename="camel"):
     decisions: list[DecisionResult]  # none unless the experiment has a `decision`
     headlines: list[Headline]
@@ -82,19 +95,20 @@ class Analysis(Struct, rename="camel"):
     metrics: list[MetricInfo]
     arms: list[AnalysedArm]
     comparisons: list[ComparisonResult]
+    segment_keys: list[str] = []
+    segments: list[Segment] | None = None  # this and the history are None unless asked for
+    segments_note: str | None = None  # whose sessions they cover, or why there are none
+    history: list[HistoryPoint] | None = None
 
 
-def analysis_result(summary: Summary, names: Mapping[str, str]) -> Analysis:
+def analysis_result(summary: Summary, names: Mapping[str, str], file: str) -> Analysis:
+    """`file` says where the experiment's options are set."""
     design = summary.design
     findings = analyse(design, summary.sums, summary.metrics)
     sums = findings.arms
-    arms = {key: _arm(key, sums, design, findings.metrics) for key in sums}
-    means = arms[findings.control].means if findings.control is not None else {}
-    comparisons = [
-        _comparison(c, means[c.metric.key], findings, names) for c in findings.comparisons
-    ]
+    arms, comparisons = arm_results(findings, design), comparison_results(findings, names, file)
     lifts = {(c.variant, c.metric): c.text.lift for c in comparisons if c.lift is not None}
-    deciding = Decisions(design, sums, findings, names)
+    deciding = Decisions(design, sums, findings, names, file)
     if decisions := deciding.results():
         headlines = [Headline(decision.variant, *decision.headline) for decision in decisions]
         text = " ".join(decision.text for decision in decisions)
@@ -123,6 +137,16 @@ def analysis_result(summary: Summary, names: Mapping[str, str]) -> Analysis:
     )
 
 
+def arm_results(findings: Findings, design: Design) -> dict[str, AnalysedArm]:
+    return {key: _arm(key, findings.arms, design, findings.metrics) for key in findings.arms}
+
+
+def comparison_results(
+    findings: Findings, names: Mapping[str, str], file: str
+) -> list[ComparisonResult]:
+    return [_comparison(found, findings, names, file) for found in findings.comparisons]
+
+
 def _arm(
     key: str, sums: Mapping[str, ArmSums], design: Design, metrics: Sequence[Metric]
 ) -> AnalysedArm:
@@ -143,12 +167,13 @@ def _arm(
 
 
 def _comparison(
-    found: Comparison, base: float | None, findings: Findings, names: Mapping[str, str]
+    found: Comparison, findings: Findings, names: Mapping[str, str], file: str
 ) -> ComparisonResult:
     def change(value: float | None) -> str:
         return amount(value, found.metric.unit, is_change=True)
 
     difference, interval = found.difference, found.interval
+    base = mean(findings.arms[findings.control or ""], found.metric)
     lift = difference / abs(base) if base and difference is not None else None
     bounds = " to ".join(map(change, interval)) if interval else NOTHING
     text = ComparisonText(change(difference), bounds, lift_text(lift))
@@ -157,5 +182,5 @@ def _comparison(
     )
     if found.reason:
         result.reason = found.reason
-        result.explanation, result.remedy = why_and_remedy(found, findings, names)
+        result.explanation, result.remedy = why_and_remedy(found, findings, names, file)
     return result

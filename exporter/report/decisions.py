@@ -69,9 +69,10 @@ class Decisions:
         arms: Mapping[str, ArmSums],
         findings: Findings,
         names: Mapping[str, str],
+        file: str = "",
     ) -> None:
         self._design, self._arms = design, arms
-        self._findings, self._names = findings, names
+        self._findings, self._names, self._file = findings, names, file
         self._control = findings.control or ""
         self._traffic = Traffic.of(arms.values())
 
@@ -142,7 +143,7 @@ class Decisions:
             case "blocked":
                 yield f"No decision on {name}."
                 blocked = decision.those("blocked")
-                whys = (why_and_remedy(c, self._findings, self._names) for c in blocked)
+                whys = (why_and_remedy(c, self._findings, self._names, self._file) for c in blocked)
                 yield from dict.fromkeys(map(" ".join, whys))
             case "wait":
                 yield f"Wait: {name} needs {self._time(left) if left else 'more evidence'}."

@@ -7,16 +7,17 @@ from typing import Literal
 from msgspec import UNSET, Struct, UnsetType, structs
 
 from exporter.analysis.summary import Summary, summaries
-from exporter.config.experiment import Experiment, Plugin, Variant
+from exporter.config.experiment import Experiment, Plugin, Variant, file_of, segment_keys
 from exporter.config.split_guard import is_set_aside
 from exporter.core.bridge import session_metrics
-from exporter.core.counters import NANO, TOOL_ERROR, Metrics, by_tool, present
+from exporter.core.counters import NANO, TOOL_ERROR, TOOL_RESULT, Metrics, present
 from exporter.core.facts import SessionKey
 from exporter.core.metrics import error_turns
 from exporter.core.plan import Plan
 from exporter.core.rules import Rule
 from exporter.core.session import Membership, Session
 from exporter.core.snapshot import Snapshot
+from exporter.report.breakdowns import TurnTime, cost_by_model, failures_by_code, ranked, turn_time
 from exporter.report.comparisons import Analysis, analysis_result
 from exporter.report.decisions import action
 from exporter.report.ending import Ending, ending
@@ -39,6 +40,10 @@ class VariantResult(Struct, rename="camel"):
     cost_text: str
     cost_is_estimated: bool  # any of it
     tool_errors_by_tool: dict[str, int]
+    tool_calls_by_tool: dict[str, int]
+    failures_by_code: dict[str, int]
+    cost_usd_by_model: dict[str, float]
+    turn_time: TurnTime | None
     outcomes: dict[str, OutcomeTotal]
     instructions: str | UnsetType | None = UNSET
     plugins: list[Plugin] | UnsetType = UNSET
@@ -66,6 +71,10 @@ class ExperimentResult(Struct, rename="camel"):
     notes: list[str] = []  # the rules and splits that are set aside
     ended: Ending | None = None
     retired: bool = False
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {variant.key: variant.label or variant.key for variant in self.variants}
 
     @property
     def all_notes(self) -> list[str]:
@@ -121,7 +130,6 @@ def experiment_result(
     variants = []
     for key, totals in summary.totals.items():
         variant = _declared(declared, key)
-        errors = {tool: n for tool, n in by_tool(TOOL_ERROR, totals.counts).items() if n}
         result = VariantResult(
             key=key,
             label=variant.label or totals.label,
@@ -131,7 +139,11 @@ def experiment_result(
             error_turns=error_turns(totals.counts),
             cost_text=cost_text(totals.counts),
             cost_is_estimated=bool(totals.counts.get("estimatedCostUsd")),
-            tool_errors_by_tool=dict(sorted(errors.items(), key=lambda e: (-e[1], e[0]))),
+            tool_errors_by_tool=ranked(TOOL_ERROR, totals.counts),
+            tool_calls_by_tool=ranked(TOOL_RESULT, totals.counts),
+            failures_by_code=failures_by_code(totals.counts),
+            cost_usd_by_model=cost_by_model(totals.counts),
+            turn_time=turn_time(totals.counts),
             outcomes={
                 name: OutcomeTotal(sessions, total / NANO, total / sessions / NANO)
                 for name, (sessions, total) in sorted(totals.outcomes.items())
@@ -140,7 +152,8 @@ def experiment_result(
         )
         variants.append(result)
     names = {variant.key: variant.label or variant.key for variant in variants}
-    analysis = analysis_result(summary, names)
+    analysis = analysis_result(summary, names, file_of(summary.name, declared))
+    analysis.segment_keys = segment_keys(declared)
     notes = [
         f"The metric {rule.name} is not shown, as its rule hung and is set aside."
         for rule in set_aside

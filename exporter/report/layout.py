@@ -1,13 +1,16 @@
 """What a written report says, as headings, sentences and tables, whatever its markup."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from heapq import nlargest
 from typing import NamedTuple
 
-from exporter.report.comparisons import AnalysedArm, ComparisonResult
+from exporter.core.counters import UNKNOWN
+from exporter.report.comparisons import AnalysedArm, Analysis, ComparisonResult, Segment
 from exporter.report.document import ExperimentResult, FleetResult, VariantResult
-from exporter.report.numbers import amount, moment_text
+from exporter.report.numbers import NOTHING, amount, moment_text
 
 _SILENT_NAMED = 3
+_PARTS_NAMED = 5
 
 
 class Heading(NamedTuple):
@@ -26,7 +29,8 @@ class Table(NamedTuple):
 Block = Heading | Sentence | Table
 
 
-def blocks(experiments: Sequence[ExperimentResult]) -> Iterator[Block]:
+def blocks(experiments: Sequence[ExperimentResult], by: str | None = None) -> Iterator[Block]:
+    """`by` is the key of their segments."""
     if not experiments:
         yield Sentence("No session is in an experiment yet.")
     for experiment in experiments:
@@ -40,10 +44,49 @@ def blocks(experiments: Sequence[ExperimentResult]) -> Iterator[Block]:
         if experiment.variants:
             yield _arms(experiment)
         yield Sentence(_scope(experiment))
-        arms = {arm.variant: arm for arm in analysis.arms}
-        for key, arm in arms.items():
-            if own := [c for c in analysis.comparisons if c.variant == key]:
-                yield from _comparisons(experiment, arms[analysis.control or ""], arm, own)
+        yield from _breakdowns(experiment)
+        yield from _tables(experiment, analysis)
+        if analysis.segments_note:
+            yield Sentence(analysis.segments_note)
+        for segment in analysis.segments or ():
+            sizes = ", ".join(f"{arm.sessions:,} in {arm.variant}" for arm in segment.arms)
+            yield Sentence(f"Where {by} is {segment.title}. Sessions: {sizes}.")
+            yield from _tables(experiment, segment)
+
+
+def _tables(experiment: ExperimentResult, part: Analysis | Segment) -> Iterator[Block]:
+    analysis, arms = experiment.analysis, {arm.variant: arm for arm in part.arms}
+    for key, arm in arms.items():
+        needs = {
+            need.metric: f"{need.text}: {need.state}"
+            for decision in analysis.decisions
+            for need in decision.requirements
+            if decision.variant == key and part is analysis  # a segment decides nothing
+        }
+        if own := [c for c in part.comparisons if c.variant == key]:
+            yield from _comparisons(experiment, arms[analysis.control or ""], arm, own, needs)
+
+
+def _breakdowns(experiment: ExperimentResult) -> Iterator[Table]:
+    variants, rows = experiment.variants, []
+    if any(times := [variant.turn_time for variant in variants]):
+        rows.append(["Median turn", *(t.median_text if t else NOTHING for t in times)])
+        rows.append(["95th percentile turn", *(t.p95_text if t else NOTHING for t in times)])
+    kinds: list[tuple[str, list[Mapping[str, float]]]] = [
+        ("Failures", [variant.failures_by_code for variant in variants]),
+        ("Tool calls", [variant.tool_calls_by_tool for variant in variants]),
+        ("Tool errors", [variant.tool_errors_by_tool for variant in variants]),
+        ("Cost", [variant.cost_usd_by_model for variant in variants]),
+    ]
+    for title, parts in kinds:
+        totals = {name: sum(p.get(name, 0) for p in parts) for part in parts for name in part}
+        largest = nlargest(_PARTS_NAMED, totals, key=totals.__getitem__)
+        for name in largest if largest != [UNKNOWN] else ():
+            values = (part.get(name, 0) for part in parts)
+            cells = (amount(value, "usd") if title == "Cost" else f"{value:,}" for value in values)
+            rows.append([f"{title}: {name}", *cells])
+    if rows:
+        yield Table([["Detail", *(v.key for v in variants)], *rows], range(1, len(variants) + 1))
 
 
 def _arms(experiment: ExperimentResult) -> Table:
@@ -88,15 +131,10 @@ def _comparisons(
     control: AnalysedArm,
     arm: AnalysedArm,
     comparisons: list[ComparisonResult],
+    needs: Mapping[str, str],
 ) -> Iterator[Block]:
     titles = {metric.key: metric.title for metric in experiment.analysis.metrics}
     rows = [["Metric", control.variant, arm.variant, "Difference", "Interval", "Lift", "Verdict"]]
-    needs = {
-        need.metric: f"{need.text}: {need.state}"
-        for decision in experiment.analysis.decisions
-        for need in decision.requirements
-        if decision.variant == arm.variant
-    }
     rows[0] += ["Must be"] if needs else []
     notes: dict[str, int] = {}
     for c in comparisons:

@@ -6,7 +6,7 @@ from exporter.report.document import ExperimentResult
 def withhold_shipping(result: ExperimentResult, flaw: str) -> None:
     """Turns each `ship` into `blocked`. A `stop` stands. `flaw` follows "These figures"."""
     analysis = result.analysis
-    names = {variant.key: variant.label or variant.key for variant in result.variants}
+    names = result.names
     headlines = {headline.variant: headline for headline in analysis.headlines}
     for decision in (decision for decision in analysis.decisions if decision.status == "ship"):
         text = (

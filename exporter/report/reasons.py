@@ -11,8 +11,6 @@ from exporter.analysis.verdicts import Findings
 from exporter.core.metrics import OUTCOME_METRIC, Metric
 from exporter.report.numbers import amount, counted, listed, percent
 
-# Sessions from before a fix stay in the sums, so a fix alone would not bring the verdict.
-_THEN_SINCE = "then set `since` to the day after the fix."
 _WAIT = "Wait for more sessions, or widen `since` and `until` if they are set."
 _OR_MISSING = "If `missing` is right for them all, send that value."
 _OR_RETURNS = ", or one variant brings its users back more often"
@@ -23,7 +21,7 @@ _DENOMINATORS = {
 
 
 def why_and_remedy(
-    comparison: Comparison, findings: Findings, names: Mapping[str, str]
+    comparison: Comparison, findings: Findings, names: Mapping[str, str], file: str = ""
 ) -> tuple[str, str]:
     """A reason that holds for a whole arm names no metric, so that it is said only once."""
     metric = comparison.metric
@@ -32,6 +30,8 @@ def why_and_remedy(
     arm, other = names.get(key, key), names[other_key or ""]
     sessions = counted(int(figure), "session")
     share, other_share = percent(figure), percent(other_figure)
+    # Sessions from before a fix stay in the sums, so a fix alone would not bring the verdict.
+    then_since = f"then set `since` in {file} to the day after the fix."
     match reason:
         case Reason.not_chosen:
             return (
@@ -41,27 +41,28 @@ def why_and_remedy(
         case Reason.not_in_split:
             return (
                 f"The declared split gives {arm} no sessions.",
-                f"Declare it with a positive weight, {_THEN_SINCE}",
+                f"Declare it with a positive weight, {then_since}",
             )
         case Reason.unknown_unit:
             return (
                 "The split is a Python function, and no session names its user. If it keeps each "
                 "user in one arm, sessions are not independent.",
                 "Name each session's user, with `userId` or the Recorder's `user_id`. If the "
-                "function decides for each session alone, set `unit: session`.",
+                f"function decides for each session alone, set `unit: session` in {file}.",
             )
         case Reason.shares_moved:
             return (
                 "The arms' shares changed along the way, so one arm's sessions are older.",
-                f"Set `since: {findings.steady_since}`, or end the experiment with an `until` "
-                "before the change. To ramp up, lower `holdout` and leave the weights alone.",
+                f"Set `since: {findings.steady_since}` in {file}, or end the experiment with an "
+                "`until` before the change. To ramp up, lower `holdout` and leave the "
+                "weights alone.",
             )
         case Reason.sample_ratio_mismatch:
             return (
                 f"{arm} has {share} of the sessions where the weights declare {other_share}, "
                 f"so some may be missing{_OR_RETURNS if findings.unit == 'user' else ''}.",
                 "Check that the weights match the agent's and that no arm loses logs, "
-                + _THEN_SINCE,
+                + then_since,
             )
         case Reason.too_few_sessions:
             return f"{arm} has {sessions}. At least {MIN_SESSIONS} are needed.", _WAIT
@@ -76,7 +77,7 @@ def why_and_remedy(
                 f"{metric.title}: it rests on about {counted(int(figure), 'user')} in {arm}, or "
                 f"they outweigh the rest. At least {MIN_EFFECTIVE_UNITS} are needed.",
                 "Wait for more users. If a bot or a shared account has most of the sessions, "
-                f"have the split skip it, {_THEN_SINCE}",
+                f"have the split skip it, {then_since}",
             )
         case Reason.too_little_data:
             did = _DENOMINATORS.get(metric.per or "", "ended a turn")
@@ -87,12 +88,12 @@ def why_and_remedy(
         case Reason.unpriced:
             return (
                 f"Cost: none of the {sessions} in {arm} has a recorded cost.",
-                f"Have the agent record every turn's cost, {_THEN_SINCE}",
+                f"Have the agent record every turn's cost, {then_since}",
             )
         case Reason.not_recorded:
             return (
                 f"{metric.title}: the logs of the {sessions} in {arm} record none.",
-                f"Have the agent log each turn's start, end and usage, {_THEN_SINCE}",
+                f"Have the agent log each turn's start, end and usage, {then_since}",
             )
         case Reason.no_values:
             sent = [name for name, sums in findings.arms[key].outcomes.items() if sums.valued.n]
@@ -138,39 +139,39 @@ def why_and_remedy(
             return (
                 f"Cost and wall time: 0.1.0 counted {sessions} in {arm}, and did not keep what "
                 "failed turns spent or how long they and unpriced turns took.",
-                "Upgrade every replica, then set `since` to the day after the upgrade.",
+                f"Upgrade every replica, then set `since` in {file} to the day after the upgrade.",
             )
         case Reason.open_turns_differ:
             return (
                 f"{arm} has {amount(100 * figure, 'count')} hung turns in 100 sessions, and "
                 f"{other} {amount(100 * other_figure, 'count')}. Their cost and time are missing.",
-                f"Find out why its turns hang or crash, {_THEN_SINCE}",
+                f"Find out why its turns hang or crash, {then_since}",
             )
         case Reason.unpriced_shares_differ:
             return (
                 f"Cost: {share} of the work in {arm} has no recorded cost, and {other_share} in "
                 f"{other}. Priced like the rest, it changes the result.",
                 "Have the agent record every turn's whole cost, or mend the failures that record "
-                f"none, {_THEN_SINCE}",
+                f"none, {then_since}",
             )
         case Reason.unrecorded_shares_differ:
             title, what = ("Tokens", "usage") if metric.unit == "tokens" else ("Time", "duration")
             return (
                 f"{title}: {share} of the work in {arm} has no recorded {what}, and {other_share} "
                 f"in {other}. Taken to be like the rest, it changes the result.",
-                f"Have the agent log each turn's start, end and usage, {_THEN_SINCE}",
+                f"Have the agent log each turn's start, end and usage, {then_since}",
             )
         case Reason.failure_rates_differ:
             return (
                 f"{metric.title}: {share} of the turns in {arm} failed or were cancelled, and "
                 f"{other_share} in {other}. Those may only have been cut short.",
-                f"Find out why those turns do not complete, {_THEN_SINCE}",
+                f"Find out why those turns do not complete, {then_since}",
             )
         case Reason.cached_tokens_differ:
             return (
                 f"{metric.title}: the {amount(figure, 'tokens')} of {arm} seem to leave out its "
                 f"{amount(other_figure, 'tokens')} cached tokens, unlike those of {other}.",
-                f"Have both arms log input tokens with the cached ones included, {_THEN_SINCE}",
+                f"Have both arms log input tokens with the cached ones included, {then_since}",
             )
 
 

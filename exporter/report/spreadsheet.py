@@ -13,6 +13,7 @@ from exporter.core.facts import SessionKey
 from exporter.core.metrics import OUTCOME_METRIC
 from exporter.core.rules import custom_totals
 from exporter.core.session import Session
+from exporter.report.comparisons import Analysis, Segment
 from exporter.report.document import ExperimentResult
 from exporter.report.numbers import NOT_RECORDED, cost_text
 from exporter.text import printable
@@ -45,17 +46,24 @@ def _inert(value: object) -> object:
 def comparison_rows(experiments: Iterable[ExperimentResult]) -> Iterator[Row]:
     for experiment in experiments:
         analysis = experiment.analysis
-        arms = {arm.variant: arm for arm in analysis.arms}
-        units = {metric.key: metric.unit for metric in analysis.metrics}
-        for c in analysis.comparisons:
-            control, arm = arms[analysis.control or ""], arms[c.variant]
-            cells = (
-                *(experiment.agent, experiment.name, control.variant, c.variant),
-                *(c.metric, units[c.metric], control.sessions, arm.sessions),
-                *(control.means[c.metric], arm.means[c.metric], c.difference),
-                *(*(c.interval or (None, None)), c.lift, c.verdict, c.reason, c.remedy),
-            )
-            yield dict(zip(COMPARISON_COLUMNS, cells, strict=True))
+        yield from _comparison_rows(experiment, analysis)
+        for segment in analysis.segments or ():
+            rows = _comparison_rows(experiment, segment)
+            yield from ({"segment": segment.title, **row} for row in rows)
+
+
+def _comparison_rows(experiment: ExperimentResult, part: Analysis | Segment) -> Iterator[Row]:
+    arms = {arm.variant: arm for arm in part.arms}
+    units = {metric.key: metric.unit for metric in experiment.analysis.metrics}
+    for c in part.comparisons:
+        control, arm = arms[experiment.analysis.control or ""], arms[c.variant]
+        cells = (
+            *(experiment.agent, experiment.name, control.variant, c.variant),
+            *(c.metric, units[c.metric], control.sessions, arm.sessions),
+            *(control.means[c.metric], arm.means[c.metric], c.difference),
+            *(*(c.interval or (None, None)), c.lift, c.verdict, c.reason, c.remedy),
+        )
+        yield dict(zip(COMPARISON_COLUMNS, cells, strict=True))
 
 
 class SessionRows:

@@ -52,7 +52,7 @@ def test_a_fault_withholds_a_verdict_until_its_remedy_is_followed(sessions, metr
     before = delta("a", CONTROL), delta("b", sessions)
     found = comparison(result(*before), metric)
     assert found.reason == reason
-    assert found.remedy.endswith("then set `since` to the day after the fix.")
+    assert found.remedy.endswith("then set `since` in `ab/exp.yaml` to the day after the fix.")
     after = delta("a", CONTROL, 1), delta("b", timed(1000), 1)
     assert outcomes(result(*before, *after, since="2026-03-02"))[metric] == "lower"
 

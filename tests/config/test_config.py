@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import exporter
 from exporter import UserError
@@ -38,7 +39,7 @@ experiment = define_ab(
     since="2026-03-01",
 )"""
     )
-    assert load(rig).declared.experiments == from_yaml
+    assert load(rig).declared.experiments == {"same": replace(from_yaml["same"], file="ab.py")}
     assert from_yaml["same"].split.weights == {"a": 1, "b": 3}
 
 

@@ -56,6 +56,7 @@ def definitions():
         "slow_turn_seconds": {"enum": list(DURATION_BOUNDS)},
     }
     experiment["properties"]["metrics"]["items"] = _ref("Metric")
+    experiment["properties"]["segments"]["items"] = _TEXT | _NAME | {"not": {"const": "userId"}}
     found["Metric"] = {
         "type": "string",
         "if": {"pattern": r"^(custom|outcome|costUsdPer)\."},
@@ -76,7 +77,12 @@ def definitions():
     assert {*experiment["properties"], "on_sample"} == set(KEYS)
     # Helm sorts keys, so the first variant would no longer be the control.
     experiment["if"] = {"required": ["retired"], "properties": {"retired": {"const": True}}}
-    experiment["else"] = {"required": ["variants", "control"]}
+    # A discovered experiment takes the options that name no variant.
+    needing_variants = ("variants", "control", "force", "split", "decision")
+    experiment["else"] = {
+        "minProperties": 1,
+        "dependencies": {key: sorted({"variants", "control"} - {key}) for key in needing_variants},
+    }
 
     found["Split"] = {
         "type": "object",

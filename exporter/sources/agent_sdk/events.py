@@ -16,6 +16,7 @@ NO_ZONE = timezone(timedelta(0), "no zone")  # marks a time that had none, and i
 
 Json = bytes | bytearray
 Tokens = Annotated[float, Meta(ge=0, le=MAX_TOKENS, multiple_of=1)] | None
+Dollars = Annotated[float, Meta(ge=0, le=MAX_DOLLARS)]
 Time = Annotated[datetime, Meta(tz=True)] | None
 
 
@@ -31,10 +32,11 @@ class UnpricedCall(Usage, frozen=True):
 
 
 class Cost(Struct, rename="camel", frozen=True, gc=False):
-    total_usd: Annotated[float, Meta(ge=0, le=MAX_DOLLARS)] | None = None
+    total_usd: Dollars | None = None
     is_partial: bool | None = None  # some of the turn's model calls had no price
     model: str | None = None
     unpriced_calls: tuple[UnpricedCall, ...] = ()  # all of those calls, as the Recorder lists them
+    by_model: dict[str, Dollars] | None = None  # the parts of the total
 
 
 class Data(Struct, rename="camel", frozen=True, gc=False):
@@ -48,6 +50,8 @@ class Data(Struct, rename="camel", frozen=True, gc=False):
     status: str | None = None
     channel_id: str | None = None
     user_id: Any = None  # only `session.started` has one of ours
+    segments: Any = None  # the same
+    code: Any = None  # only that of `turn.failed` is used
 
 
 class Envelope(Struct, rename="camel", gc=False):

@@ -12,6 +12,7 @@ from exporter.core.facts import (
     MAX_OPEN_TURNS,
     Assigned,
     Fact,
+    FailedWith,
     InBucket,
     Left,
     Scored,
@@ -155,8 +156,9 @@ class Translator:
         return False
 
     def _session_started(self, event: Envelope, text: Json) -> None:
-        if event.data.channel_id:
-            self.facts().append(Started(event.data.channel_id))
+        attributes = event.data.segments if isinstance(event.data.segments, dict) else None
+        if event.data.channel_id or attributes:
+            self.facts().append(Started(event.data.channel_id, None, attributes))
         if user := user_name(event.data.user_id):
             self.facts().append(InBucket.of(user))
         elif event.data.user_id not in (None, ""):
@@ -222,6 +224,8 @@ class Translator:
 
     def _turn_failed(self, event: Envelope, text: Json) -> None:
         is_cancelled = (event.data.status or "").lower() in ("cancelled", "canceled")
+        if (code := event.data.code) and type(code) in (str, int) and not is_cancelled:
+            self.facts().append(FailedWith(str(code)))
         self._turn_ended(event, text, "cancelled" if is_cancelled else "failed")
 
     def _turn_ended(self, event: Envelope, text: Json, status: TurnStatus) -> None:

@@ -50,6 +50,7 @@ class Record(Struct, gc=False):
     tool_call_id: Any = None
     tool_kind: Any = None
     status: Any = None
+    code: Any = None  # of an error, whose `detail` is never decoded
 
 
 class Tokens(Struct, frozen=True, gc=False):

@@ -10,6 +10,8 @@ from msgspec import Struct
 from exporter.core.facts import (
     Estimated,
     Fact,
+    FailedWith,
+    SpentOn,
     TurnEnded,
     TurnRanOn,
     TurnStarted,
@@ -45,6 +47,7 @@ class Run(Struct, array_like=True, gc=False):
     response: int = 0  # its last one
     awaits_usage: bool = False
     price: Literal["known", "missing", "said to be missing"] = "known"
+    lacks_code: bool = False  # it has failed, and the event that says why is yet to come
 
 
 class Memory(Struct, array_like=True, gc=False):
@@ -113,10 +116,12 @@ class Translator:
         elif kind == "HookExecutionEvent":
             if event.hook_event_type == "Stop" and event.blocked is True and memory.turn == "none":
                 memory.turn = "sent back"
-        elif kind == "ConversationErrorEvent" and memory.doubtful:
-            self._add_to_last_turn(TurnRanOn(memory.doubtful))  # the server was up, to say so
-            for run in memory.runs[-1:]:
-                run.elapsed += memory.doubtful
+        elif kind == "ConversationErrorEvent":
+            self._failed_with(event.code)
+            if memory.doubtful:
+                self._add_to_last_turn(TurnRanOn(memory.doubtful))  # the server was up, to say so
+                for run in memory.runs[-1:]:
+                    run.elapsed += memory.doubtful
         memory.doubtful = 0
 
     def rebase(self, former_response: int) -> None:
@@ -131,6 +136,12 @@ class Translator:
         self._bill(self._usage.total if is_all else self._usage.through(self._memory.response))
         self._price(0 if is_final else _MAX_UNBILLED)
         return self.pending.facts()
+
+    def _failed_with(self, code: object) -> None:
+        for run in self._memory.runs[-1:]:
+            if run.lacks_code and code and isinstance(code, str):
+                run.lacks_code = False
+                self._add_to_last_turn(FailedWith(code))
 
     def _upgrade(self) -> None:
         """From format 1, whose calls with no cost stay as it counted them."""
@@ -176,6 +187,7 @@ class Translator:
             self._stop_clock(at, is_error=status == "error")
             if status in _ENDS:
                 self._end(_ENDS[status], in_utc(at, written))
+                self._failed_with(status if status == "stuck" else None)
                 memory.since = at
 
     def _follow_zone(self, zone: int | None) -> None:
@@ -213,6 +225,7 @@ class Translator:
         is_resumed = memory.turn == "reopened"
         run = memory.runs[-1]
         run.status, run.elapsed = status, run.elapsed + memory.elapsed
+        run.lacks_code = status == "failed"
         run.awaits_usage = bool(run.response) or status == "completed"  # or it spent nothing
         self._end_index = len(facts)
         # A conversation has one open turn at most, so any time will do for its start.
@@ -238,7 +251,10 @@ class Translator:
         *used, unpriced = map(sub, after, before)
         if any(used):
             self._add_to_last_turn(Used(*used))
-            if (cost := self._estimated(used)) is not None:
+            cost = self._estimated(used)
+            if model := self._usage.only_model:
+                self._add_to_last_turn(SpentOn(model, used[COST] + (cost or 0)))
+            if cost is not None:
                 self._add_to_last_turn(Estimated(cost))
                 return
         if unpriced and (runs := self._memory.runs) and runs[-1].price == "known":

@@ -55,12 +55,17 @@ class Usage:
         place = self._places.get(response)
         return place[0].total[COST] > 0 if place else None
 
-    @cached_property
+    @property
     def unpriced_model(self) -> str | None:
-        """The one model that all the tokens went to, if no cost is recorded at all."""
+        """The only model, if no cost is recorded at all."""
+        return None if self.total[COST] else self.only_model
+
+    @cached_property
+    def only_model(self) -> str | None:
+        """The one model that all the tokens went to."""
         names = [calls.meter.model_name for calls in self._calls.values() if any(calls.total)]
         is_one = names and isinstance(names[0], str) and names.count(names[0]) == len(names)
-        return names[0] if is_one and not self.total[COST] else None
+        return names[0] if is_one else None
 
     @property
     def first_response(self) -> int:

@@ -13,6 +13,7 @@ from exporter.core.facts import (
     Fact,
     InBucket,
     SessionKey,
+    SpentOn,
     ToolsUsed,
     TurnEnded,
     TurnRevised,
@@ -116,6 +117,10 @@ class Traces:
             yield Used(a, b, c, d, sum(call.cost for call in calls))
         if estimated := sum(filter(None, estimates)):
             yield Estimated(estimated)
+        estimate = iter(estimates)
+        for call in calls:
+            if (cost := call.cost or next(estimate)) and call.model:
+                yield SpentOn(call.model, cost)
         if turn.status is None:
             return
         if self._is_unpriced(turn, start) and not self._is_unpriced(before, start):
