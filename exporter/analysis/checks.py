@@ -10,7 +10,14 @@ from exporter.analysis.intervals import errors_wide, standard_error
 from exporter.analysis.periods import thinned
 from exporter.analysis.readings import Pair, has_unpriced_turns
 from exporter.core.counters import NANO
-from exporter.core.metrics import CACHED_TOKENS, OUTCOME_METRIC, SLOW_TURN_RATE, WALL_TIME, Metric
+from exporter.core.metrics import (
+    CACHED_TOKENS,
+    HUNG_TURNS,
+    OUTCOME_METRIC,
+    SLOW_TURN_RATE,
+    WALL_TIME,
+    Metric,
+)
 
 _VALUES_MISSED = 20  # so many do not stay away by chance
 
@@ -101,7 +108,7 @@ def scales_differ(metric: Metric, pair: Pair) -> Iterator[Doubt]:
 
 def hung_turns_differ(pair: Pair, design: Design) -> Doubt | None:
     """Tested at the whole of alpha, so that it tends to be noticed before it wins a verdict."""
-    control, variant = (arm.estimate("openTurns") for _, arm in pair.arms)
+    control, variant = (arm.estimate(HUNG_TURNS) for _, arm in pair.arms)
     if not (control and variant) or control.value == variant.value:
         return None
     wide = errors_wide(
@@ -109,7 +116,7 @@ def hung_turns_differ(pair: Pair, design: Design) -> Doubt | None:
     )
     if abs(variant.value - control.value) <= wide * standard_error(control, variant):
         return None
-    return pair.doubt(Reason.open_turns_differ, lambda arm: arm.share("openTurns"))
+    return pair.doubt(Reason.open_turns_differ, lambda arm: arm.share(HUNG_TURNS))
 
 
 def cached_tokens_differ(metric: Metric, pair: Pair, has_verdict: bool) -> Doubt | None:

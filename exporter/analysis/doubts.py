@@ -21,6 +21,7 @@ class Reason(StrEnum):
     no_values = auto()
     earlier_release = auto()
     open_turns_differ = auto()
+    sessions_moved = auto()
     unpriced_shares_differ = auto()
     unrecorded_shares_differ = auto()
     failure_rates_differ = auto()

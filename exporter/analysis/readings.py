@@ -15,6 +15,8 @@ from exporter.analysis.users import with_unrated_at
 from exporter.core.metrics import (
     COMPLETED_TIME,
     COMPLETED_TURNS,
+    HUNG_TURNS,
+    MOVED_SESSIONS,
     OR_FAILED,
     OUTCOME_METRIC,
     SLOW_TURN_RATE,
@@ -74,8 +76,11 @@ def other_readings(
 ) -> Iterator[Reading | Doubt]:
     """A doubt stands in for a reading that cannot be worked out."""
     if metric.outcome and metric.key.startswith(OUTCOME_METRIC):
-        if design.options_of(metric.outcome).missing is None:
+        options = design.options_of(metric.outcome)
+        if options.missing is None:
             yield from _with_unrated_sessions(metric, metric.outcome, pair, design)
+        elif not options.wait_days:
+            yield from _with_values_to_come(options.missing, pair, recorded)
         return
     unit = WALL_TIME.unit if metric.key == SLOW_TURN_RATE else metric.unit
     for ratio in _UNRECORDED_WORK.get(unit, ()):
@@ -84,10 +89,12 @@ def other_readings(
         yield from _without_short_failures(COMPLETED_TIME, metric, pair)
     elif metric.key == SLOW_TURN_RATE:
         yield from _without_short_failures(OR_FAILED + metric.ratio, metric, pair)
-    if metric.quantity == "openTurns":
+    if metric.quantity == HUNG_TURNS:
         yield from _with_running_turns_hung(pair) if design.decision else ()
     elif metric.per is None:
         yield from _with_unended_turns(pair, recorded)
+        # Unlike `force`, a change of variant may cut only one arm's sessions short.
+        yield from _with_gaps_filled(MOVED_SESSIONS, Reason.sessions_moved, pair, recorded)
 
 
 def has_unpriced_turns(arm: ArmSums) -> bool:
@@ -99,14 +106,20 @@ def has_unpriced_turns(arm: ArmSums) -> bool:
 def _with_unrecorded_work(
     ratio: str, metric: Metric, pair: Pair, recorded: Reading
 ) -> Iterator[Reading | Doubt]:
-    """`ratio` is the share of an arm's work that has no record. It is read like the rest."""
     is_cost = metric.unit == "usd"
     for key, arm in pair.arms:
         if is_cost and arm.covered(ratio) < arm.sessions and has_unpriced_turns(arm):
             yield Doubt(Reason.earlier_release, key, arm.sessions - arm.covered(ratio))
+    reason = Reason.unpriced_shares_differ if is_cost else Reason.unrecorded_shares_differ
+    yield from _with_gaps_filled(ratio, reason, pair, recorded)
+
+
+def _with_gaps_filled(
+    ratio: str, reason: Reason, pair: Pair, recorded: Reading
+) -> Iterator[Reading | Doubt]:
+    """`ratio` is the share of an arm's work that has no record. It is read like the rest."""
     if not any(arm.sums(ratio).m for _, arm in pair.arms):
         return
-    reason = Reason.unpriced_shares_differ if is_cost else Reason.unrecorded_shares_differ
     doubt = pair.doubt(reason, lambda arm: arm.share(ratio))
     if doubt.figure >= 1:
         yield doubt
@@ -170,6 +183,21 @@ def _with_unrated_sessions(
         offset = fill / metric.scale * (1 - 1 / coverage)
         control, variant = (arm.times(1 / coverage).plus(offset) for arm in found if arm)
         yield Reading(control, variant, doubt)
+
+
+def _with_values_to_come(missing: float, pair: Pair, recorded: Reading) -> Iterator[Reading]:
+    """With no `wait_days`, a session counts as `missing` while its turn still runs."""
+
+    def running(arm: ArmSums) -> float:
+        """For each turn that has ended. A hung turn is not expected to bring a value."""
+        unended = arm.sums(UNENDED_TURNS)
+        return max(unended.m - arm.sums(HUNG_TURNS).m, 0) / max(unended.d, 1)
+
+    def whole(part: Estimate, arm: ArmSums) -> Estimate:
+        return part.plus(-missing).times(1 + running(arm)).plus(missing)
+
+    if any(running(arm) for _, arm in pair.arms):
+        yield Reading(whole(recorded.control, pair.control), whole(recorded.variant, pair.variant))
 
 
 def _failed_share(arm: ArmSums) -> float:

@@ -11,6 +11,7 @@ from exporter.core.buckets import Buckets, buckets_of
 from exporter.core.counters import Metrics, present
 from exporter.core.counts import Counts, accumulate, add, subtract
 from exporter.core.facts import SessionKey, TurnEnded
+from exporter.core.metrics import MOVED_SESSIONS
 from exporter.core.outcomes import outcome_counts, sums_of_outcomes
 from exporter.core.parts import Part, fill_rows, total_of
 from exporter.core.plan import Plan
@@ -121,7 +122,7 @@ class Bridge:
             is_whole = not (member.base or member.settlements or member.final)
             kind = variant is None if is_whole else experiment
             if not (share := shares.get(kind)):
-                share = shares[kind] = self._share(session, member, sign)
+                share = shares[kind] = self._share(session, experiment, member, sign)
             change = self._changes[agent, experiment, variant]
             if at < change.started:
                 change.started = at
@@ -130,7 +131,7 @@ class Bridge:
             if share.running:
                 accumulate(change.running, share.running, sign)
 
-    def _share(self, session: Session, member: Membership, sign: int) -> _Share:
+    def _share(self, session: Session, experiment: str, member: Membership, sign: int) -> _Share:
         if member.variant is None:
             return _Share(Part(sign, row=(sign,)), {"sessions": 1})
         counts = session.settled_for(member)
@@ -146,6 +147,8 @@ class Bridge:
             counts = dict(counts)
             for limits in self._plan.all_thresholds:
                 counts[limits.hung_turns] = session.hung_turns(limits.hung_turn_seconds, member)
+            if member.final and session.departures[experiment].is_move:
+                counts[MOVED_SESSIONS] = 1
         bucket, has_user = None if session.unknown else session.bucket, session.named >= Named.user
         part = Part(sign, counts, bucket, has_user, rules, outcomes, session.unknown)
         self._parts.append(part)

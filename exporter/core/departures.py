@@ -12,6 +12,7 @@ from exporter.core.counts import Counts
 class Departure(Struct, array_like=True, gc=False):
     turns: int  # so many still count. What follows the last one counts until the next begins
     at: float
+    is_move: bool = False  # its log named another variant, and nothing had ended the experiment
 
 
 class Final(Struct, array_like=True, gc=False):

@@ -78,7 +78,7 @@ class Folded:
                 if not departure:  # one that has left may well name the variant that it now gets
                     self.refused.append(Dropped.conflicting_assignment)
                 if first.variant is not None:
-                    self._left(facts.Left(fact.experiment, fact.at.timestamp()))
+                    self._left(facts.Left(fact.experiment, fact.at.timestamp()), is_move=True)
             elif fact.whole_log and first.base is not None and not departure:
                 # An earlier turn has come late, and shows that the session began in the arm.
                 whole = structs.replace(first, base=None, settlements=0)
@@ -97,11 +97,11 @@ class Folded:
                 membership.final = Final({}, departure.at)
             session.arms = {**session.arms, fact.experiment: membership}
 
-    def _left(self, fact: facts.Left) -> None:
+    def _left(self, fact: facts.Left, is_move: bool = False) -> None:
         session, name, turns = self.session, fact.experiment, fact.after_turns
         if turns is None and name not in session.arms:
             return
-        departure = Departure(self._turns_begun if turns is None else turns, fact.at)
+        departure = Departure(self._turns_begun if turns is None else turns, fact.at, is_move)
         session.departures = {name: departure} | session.departures
         if turns is None:
             self._leave_between_turns([name], fact.at)

@@ -18,6 +18,7 @@ Direction = Literal["higher", "lower"]
 CUSTOM_METRIC = "custom."
 OUTCOME_METRIC = "outcome."
 COST_PER_OUTCOME = "costUsdPer."
+HUNG_TURNS = "openTurns"  # as a quantity or a ratio. `UNENDED_TURNS` has the running ones too
 SLOW_TURN_RATE = "slowTurnRate"
 OR_FAILED = "failedOr."  # before the slow turns' ratio, names one that takes failed turns for slow
 
@@ -38,7 +39,7 @@ class Metric(NamedTuple):
     @property
     def takes_points(self) -> bool:
         """Hung turns are no share, but a session seldom has two."""
-        return self.unit == "share" or self.quantity == "openTurns"
+        return self.unit == "share" or self.quantity == HUNG_TURNS
 
     @property
     def outcome(self) -> str | None:
@@ -49,7 +50,7 @@ class Metric(NamedTuple):
 
 METRICS = (
     Metric("turnsPerSession", "Turns per session", "count", None, "turns"),
-    Metric("openTurnsPerSession", "Hung turns per session", "count", "lower", "openTurns"),
+    Metric("openTurnsPerSession", "Hung turns per session", "count", "lower", HUNG_TURNS),
     Metric("costUsdPerSession", "Cost per session", "usd", "lower", "costUsd", None, NANO),
     Metric("failureRate", "Failure rate", "share", "lower", "errorTurns", "turns"),
     Metric("cancellationRate", "Cancellation rate", "share", "lower", "turnCancellations", "turns"),
@@ -81,6 +82,7 @@ CHECKS = (
     UNMETERED_TIME := "unmeteredTimeMs/wallTimeMs",
     UNTIMED_TURNS := "untimedTurns/turns",
     CACHED_TOKENS := "cachedTokens/completedTurns",
+    MOVED_SESSIONS := "movedSessions",
 )
 
 FORMULAS = {
@@ -110,7 +112,7 @@ def ratio_name(quantity: str, per: str | None = None) -> str:
 
 
 def built_in_ratios(thresholds: Thresholds) -> list[Ratio]:
-    formulas = FORMULAS | {"openTurns": thresholds.hung_turns}  # a running turn is no evidence
+    formulas = FORMULAS | {HUNG_TURNS: thresholds.hung_turns}  # a running turn is no evidence
     names = [*(metric.ratio for metric in METRICS), *CHECKS]
     if seconds := thresholds.slow_turn_seconds:
         slow, buckets = (

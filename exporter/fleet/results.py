@@ -14,7 +14,7 @@ from exporter.analysis.summary import Summary, Totals, summaries
 from exporter.analysis.users import unit_of
 from exporter.config.folder import Declared
 from exporter.core.counters import COUNTERS
-from exporter.core.metrics import CUSTOM_METRIC, OUTCOME_METRIC, metrics_with
+from exporter.core.metrics import CUSTOM_METRIC, HUNG_TURNS, OUTCOME_METRIC, metrics_with
 from exporter.core.outcomes import OutcomeOptions
 from exporter.core.snapshot import Snapshot
 from exporter.core.sums import SumsByRatio, add_sums
@@ -99,7 +99,7 @@ def _comparable(part: Summary, design: Design) -> Summary:
     if part.design.hung_turn_seconds == design.hung_turn_seconds:
         return part
     sums = {
-        key: structs.replace(arm, ratios={r: s for r, s in arm.ratios.items() if r != "openTurns"})
+        key: structs.replace(arm, ratios={r: s for r, s in arm.ratios.items() if r != HUNG_TURNS})
         for key, arm in part.sums.items()
     }
     return structs.replace(part, sums=sums)

@@ -147,6 +147,12 @@ def why_and_remedy(
                 f"{other} {amount(100 * other_figure, 'count')}. Their cost and time are missing.",
                 f"Find out why its turns hang or crash, {then_since}",
             )
+        case Reason.sessions_moved:
+            return (
+                f"{share} of the sessions in {arm} were later assigned another variant, and "
+                f"{other_share} in {other}. Their later turns are missing.",
+                f"Keep each session in its first variant, {then_since}",
+            )
         case Reason.unpriced_shares_differ:
             return (
                 f"Cost: {share} of the work in {arm} has no recorded cost, and {other_share} in "

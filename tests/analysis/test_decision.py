@@ -307,3 +307,15 @@ def test_with_no_decision_nothing_ships_and_quality_is_said_to_be_unknown():
     assert "`decision`" in found.conclusion
     rated = experiment(("a", merging(70, 600, 2)), ("b", merging(70, 600))).analysis
     assert "Quality" not in rated.conclusion
+
+
+@pytest.mark.parametrize(("missing", "better"), [(0, "higher"), (1, "lower")])
+def test_sessions_whose_turn_still_runs_do_not_make_the_faster_arm_succeed_more(missing, better):
+    def ended(count):
+        return scored(usual(count), *[1 - missing] * 7, *[missing] * 3)
+
+    slow = ended(1700) + [{"openTurns": 1, "started": 1}] * 300
+    outcomes = {"merged": {"better": better, "missing": missing, "wait_days": 0}}
+    rule = {"outcomes": outcomes, "decision": {"goal": "outcome.merged"}}
+    assert decision(("a", slow), ("b", ended(2000)), **rule).status == "wait"
+    assert decision(("a", slow), ("b", scored(usual(2000), 1 - missing)), **rule).status == "ship"
