@@ -1,4 +1,4 @@
-"""How long a goal or a guardrail will stay open, if variances and traffic stay as they are."""
+"""How long a goal or a guardrail will stay open, if estimates and traffic stay as they are."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,7 +23,7 @@ class Wait(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    left: Wait | None = None  # if today's estimates hold. None if they do not meet the rule
+    left: Wait | None = None  # None if today's estimates do not meet the rule
     if_equal: Wait | None = None  # for a guardrail, if the arms do not differ at all
     in_a_month: float | None = None  # the least margin or gain that could be shown by then
 
@@ -72,27 +72,46 @@ def forecast(
     share = sum(arm.sessions for arm in pair) / sum(arm.sessions for arm in arms.values())
 
     def width(harm: Harm, growth: float) -> float:
+        """As of today, but as many errors wide as it will be after that growth."""
         wide = errors_wide(round(harm.sessions * growth), levels.at_worst, levels.tuning_sessions)
-        return wide * harm.error_at_margin / sqrt(growth)
+        return wide * harm.error_at_margin
 
-    def wait(rooms: Sequence[float]) -> Wait | None:
-        if min(rooms) <= 0 or not any(harm.error_at_margin for harm in harms):
+    def wait(rooms: Sequence[tuple[float, float]]) -> Wait | None:
+        """Takes each reading's room in the sessions so far, and in those to come."""
+        if min(map(min, rooms)) <= 0 or not any(harm.error_at_margin for harm in harms):
             return None
         growth = max(least, 1)
         for _ in range(5):  # the width in errors hardly moves, so this settles quickly
-            excess = max(width(harm, growth) / r for harm, r in zip(harms, rooms, strict=True))
-            growth = max(1, least, min(growth * excess**2, _MOST_GROWTH))
+            each = (_growth(width(h, growth), *r) for h, r in zip(harms, rooms, strict=True))
+            growth = min(max(least, *each), _MOST_GROWTH)
         more = ((growth - 1) * counted - waiting) / share
         return Wait(max(_rounded_up(more), 0), max(_rounded_up(more / rate + delay), 1))
 
     in_a_month = 1 + (waiting + (MONTH_DAYS - delay) * rate * share) / counted
     return Forecast(
-        wait([harm.room for harm in harms]) if comparison.harms else None,
-        wait([harm.allowed for harm in harms]),
-        (max(width(harm, in_a_month) for harm in harms) or None)
+        wait([(harm.room, _room_to_come(harm)) for harm in harms]) if comparison.harms else None,
+        wait([(harm.allowed, harm.allowed) for harm in harms]),
+        (max(width(harm, in_a_month) for harm in harms) / sqrt(in_a_month) or None)
         if in_a_month >= max(least, 1)
         else None,
     )
+
+
+def _room_to_come(harm: Harm) -> float:
+    """How far within the margin the next sessions are taken to be.
+
+    A bound that is looked at all the while is first crossed on a lucky day, so the estimate alone
+    foresees too long a wait. Luck adds up to one error, and nothing while the estimate is noise.
+    """
+    return harm.room + harm.error * harm.room**2 / (harm.room**2 + harm.error**2 or 1)
+
+
+def _growth(width: float, room: float, room_to_come: float) -> float:
+    """The factor g on the sessions at which their mean room reaches `width` / √g."""
+    if room >= width:
+        return 1
+    root = sqrt(width**2 + 4 * room_to_come * (room_to_come - room))
+    return ((width + root) / (2 * room_to_come)) ** 2
 
 
 def _growth_to_minimum(arm: ArmSums, ratio: str) -> float:

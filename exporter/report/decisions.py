@@ -181,9 +181,9 @@ class Decisions:
         """Early estimates are mostly noise, so this goes by the variances alone."""
         if left and left.days > self._design.days.stop - 1 - self._traffic.last_day:
             yield f"`until: {self._design.until}` ends the experiment sooner than that."
-        if left and left.days <= MONTH_DAYS:
-            return
         guardrails = [(found.if_equal, c, found) for c, found in forecasts if found.if_equal]
+        if left and max(left.days, *(wait.days for wait, _, _ in guardrails), 0) <= MONTH_DAYS:
+            return
         shown = [(c, found) for c, found in forecasts if c.margin == NO_MARGIN]
         if guardrails:
             wait, c, found = max(guardrails, key=lambda each: each[0].days)

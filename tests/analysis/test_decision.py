@@ -171,7 +171,7 @@ def test_sessions_that_only_have_to_age_need_days_and_no_more_sessions():
         (key, merging(70, 700, size), day) for key, size in (("a", 2), ("b", 1)) for day in range(5)
     ]
     found = decision(*days, today=4, outcomes=MERGED, decision=guarded("5pp"))
-    assert (found.status, found.sessions_left, found.days_left) == ("wait", 0, 2)
+    assert (found.status, found.sessions_left, found.days_left) == ("wait", 0, 1)
     assert decision(*days, today=6, outcomes=MERGED, decision=guarded("5pp")).status == "ship"
 
 
@@ -307,6 +307,13 @@ def test_with_no_decision_nothing_ships_and_quality_is_said_to_be_unknown():
     assert "`decision`" in found.conclusion
     rated = experiment(("a", merging(70, 600, 2)), ("b", merging(70, 600))).analysis
     assert "Quality" not in rated.conclusion
+
+
+def test_a_lucky_first_day_does_not_hide_what_a_margin_costs():
+    arms = ("a", merging(55, 60, 2)), ("b", merging(65, 60))
+    found = decision(*arms, today=0, outcomes=RATED, decision=guarded("2pp"))
+    assert found.days_left < 30
+    assert "If the arms are equal on merged, its margin of 2 pp" in found.text
 
 
 @pytest.mark.parametrize(("missing", "better"), [(0, "higher"), (1, "lower")])

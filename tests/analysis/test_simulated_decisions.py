@@ -53,7 +53,8 @@ def test_a_cheaper_variant_that_fails_three_times_as_often_is_stopped():
     assert set(statuses(WORSE["fails-far-more"], runs=10, sessions=5000)) == {"stop"}
 
 
-def test_a_real_saving_ships_about_when_it_was_foreseen():
-    ends = [run(BETTER["large-saving"], seed) for seed in range(20)]
+@pytest.mark.parametrize("name", ["large-saving", "saving-5pp"])
+def test_a_real_saving_ships_about_when_it_was_foreseen(name):
+    ends = [run(BETTER[name], seed) for seed in range(50)]
     assert {end.status for end in ends} == {"ship"}
     assert min(shares_foreseen(ends)) > 0.5
