@@ -31,7 +31,7 @@ from exporter.pipeline.totals import add_batch
 from exporter.problem_log import ProblemLog, log
 from exporter.sources import sources_for
 from exporter.sources.listing import list_sessions, why_no_sessions
-from exporter.sources.source import END, with_folders
+from exporter.sources.source import END, SourceWithChildren, with_folders
 
 
 def fold_once(
@@ -76,6 +76,8 @@ def _fold(
     batches = replay(sources, plan, jobs, len(keys), time.time())
     kept: dict[SessionKey, bytes] = {}  # the sessions that may yet gain a child's work
 
+    with_children = {n for n, source in sources.items() if isinstance(source, SourceWithChildren)}
+
     def stored(key: SessionKey) -> Session:
         return unpack(kept[key], SESSION) if key in kept else Session()
 
@@ -94,7 +96,7 @@ def _fold(
             progress.add(read)
             for update in batch.updates:
                 given.note(update.key, update.session)
-                if sources[update.key.source].has_children:
+                if update.key.source in with_children:
                     kept[update.key] = pack(update.session)
                 elif update.state is not LogState.MORE:
                     finish(update.key, update.session)

@@ -16,7 +16,7 @@ from exporter.ledger.journal import Journal, SentOutcome
 from exporter.ledger.view import LedgerView
 from exporter.problem_log import Clock
 from exporter.sources.listing import list_agent_folders
-from exporter.sources.source import Source, with_folders
+from exporter.sources.source import Source, SourceWithChildren, with_folders
 
 
 def find_sessions(
@@ -119,8 +119,9 @@ class Scorer:
                     known.add(key)
             elif principal is None and key[:2] in folders:
                 with suppress(OSError):
-                    self._sources[key.source].end(key)
-                    known.add(key)
+                    (source := self._sources[key.source]).end(key)
+                    if not (isinstance(source, SourceWithChildren) and source.is_child(key)):
+                        known.add(key)
         return known
 
     def _check_room(self, entries: list[tuple[SessionKey, SentOutcome]]) -> None:

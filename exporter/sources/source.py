@@ -33,7 +33,6 @@ class Source(Protocol):
     """Methods raise `FileNotFoundError` for what is gone, and another `OSError` if unreadable."""
 
     name: str
-    has_children: bool  # it may say `ChildOf`
 
     def folder_name(self, session_id: str) -> str:
         """The name of the folder that a session has, given the id that its agent knows it by.
@@ -98,6 +97,14 @@ class StreamingSource(FolderSource, Protocol):
 
     def mid_turn_until(self, key: SessionKey, position: int) -> int | None:
         """The log's end, if it is past `position` and no turn seems to start or end in between."""
+
+
+@runtime_checkable
+class SourceWithChildren(Source, Protocol):
+    """One that may say `ChildOf`."""
+
+    def is_child(self, key: SessionKey) -> bool:
+        """True if a first reading would say so."""
 
 
 def with_folders(sources: Mapping[str, Source]) -> dict[str, FolderSource]:

@@ -33,7 +33,6 @@ _decode_cursor = json.Decoder(tuple[Bookmark, Memory] | None).decode
 
 class AgentSdk:
     name = "sdk"
-    has_children = False
 
     def __init__(self, root: str, max_line: int, assignment: Sequence[str], prices: Prices) -> None:
         self.root = root

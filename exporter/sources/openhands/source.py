@@ -12,7 +12,9 @@ from exporter.core.problems import Problems
 from exporter.core.rules import Rules
 from exporter.sources import files
 from exporter.sources.openhands.folder import EVENTS, FOLDER_NAME, META, STATE, Folder, folder_name
+from exporter.sources.openhands.parents import oldest_ancestor
 from exporter.sources.openhands.reading import Cursor, Reader
+from exporter.sources.openhands.records import decode_meta
 from exporter.sources.prices import Prices
 from exporter.sources.source import UNSURE, Reading
 
@@ -22,7 +24,6 @@ _decode_cursor = json.Decoder(Cursor | None).decode
 
 class OpenHands:
     name = "openhands"
-    has_children = True
 
     def __init__(
         self, root: str, max_bytes: int, prices: Prices, clock: Callable[[], float] = time.time
@@ -80,6 +81,13 @@ class OpenHands:
             bytes_read=folder.bytes_read,
             events_read=reader.events_read,
         )
+
+    def is_child(self, key: SessionKey) -> bool:
+        with self._open(key) as folder:
+            file = folder.file(META)
+            if not (meta := file and decode_meta(file.content or b"")):
+                raise OSError(errno.EINVAL, "it is missing or damaged", META)
+            return oldest_ancestor(folder, meta) is not None
 
     def why_empty(self) -> str:
         return f"{_LAYOUT}; a run in a cloud sandbox leaves no files here"

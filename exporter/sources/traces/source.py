@@ -53,7 +53,6 @@ _decode_cursor = json.Decoder(_Cursor | None).decode
 
 class Traces:
     name = TRACES
-    has_children = False
 
     def __init__(self, log: TurnLog, prices: Prices) -> None:
         self._log = log
