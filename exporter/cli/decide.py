@@ -40,7 +40,8 @@ def decide(experiment: str, variant: str | None, agent: str | None, **flags: Any
         click.echo(printable(f"{who}: {decision.status}"))
         click.echo(printable(f"  {decision.text}"))
     for result in results:
-        for note in (*result.analysis.notes, *(result.fleet.notes if result.fleet else ())):
+        ended = [result.ended.text] if result.ended else []
+        for note in (*ended, *result.analysis.notes, *result.all_notes):
             click.echo(printable(f"Note: {note}"), err=True)
     statuses = {decision.status for _, decision in decisions}
     sys.exit(0 if statuses == {"ship"} else _STOP if "stop" in statuses else _NOT_YET)

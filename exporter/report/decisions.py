@@ -9,11 +9,13 @@ from msgspec import Struct
 from exporter.analysis.comparison import Comparison, Tone
 from exporter.analysis.decision import Decision, State, Status, decide, state_of
 from exporter.analysis.decision_rule import NO_MARGIN
+from exporter.analysis.doubts import MIN_SESSIONS, Reason
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.forecast import MONTH_DAYS, Forecast, Traffic, Wait, forecast
 from exporter.analysis.verdicts import Findings, mean
+from exporter.core.metrics import CUSTOM_METRIC
 from exporter.report.numbers import amount, counted, listed, percent
-from exporter.report.reasons import why_and_remedy
+from exporter.report.reasons import WAIT, why_and_remedy
 from exporter.report.wording import in_sentence
 
 
@@ -90,6 +92,16 @@ class Decisions:
                     f"{self._margin(c)} is met too easily. A relative margin is safe from that: "
                     f"here, {percent(margin.size / abs(base))}."
                 )
+            if c.margin and c.metric.key.startswith(CUSTOM_METRIC) and self._is_silent(c):
+                yield (
+                    f"{c.metric.title} is 0 in every session. Check that its rule matches the "
+                    "agent's events, as otherwise it guards nothing."
+                )
+
+    def _is_silent(self, c: Comparison) -> bool:
+        arms, ratio = self._arms.values(), c.metric.ratio
+        covered = sum(arm.covered(ratio) for arm in arms)
+        return covered >= MIN_SESSIONS and not any(arm.sums(ratio).mm for arm in arms)
 
     def _result(self, decision: Decision) -> DecisionResult:
         rate = self._traffic.sessions_a_day
@@ -99,7 +111,9 @@ class Decisions:
         ]
         waits = [found.left for _, found in forecasts if found.left]
         left = None
-        if waits and len(waits) == len(forecasts) and not decision.uncounted:
+        # With a handful of sessions, a lucky estimate would promise weeks for what takes a year.
+        is_early = any(c.reason == Reason.too_few_sessions for c, _ in forecasts)
+        if waits and len(waits) == len(forecasts) and not (decision.uncounted or is_early):
             left = Wait(max(wait.sessions for wait in waits), max(wait.days for wait in waits))
         by_key = {c.metric.key: found for c, found in forecasts}
         return DecisionResult(
@@ -107,7 +121,7 @@ class Decisions:
             decision.status,
             " ".join(self._sentences(decision, forecasts, left)),
             left.sessions if left else None,
-            left.days if left else None,
+            left.days if left and not self._has_ended(left) else None,
             [self._requirement(c, by_key.get(c.metric.key)) for c in decision.comparisons],
         )
 
@@ -155,8 +169,9 @@ class Decisions:
 
     def _obstacles(self, forecasts: Sequence[tuple[Comparison, Forecast]]) -> Iterator[str]:
         """What keeps a metric open, other than the width of its interval."""
-        whys = (why_and_remedy(c, self._findings, self._names)[0] for c, _ in forecasts if c.doubt)
-        yield from dict.fromkeys(whys)
+        whys = [why_and_remedy(c, self._findings, self._names) for c, _ in forecasts if c.doubt]
+        yield from dict.fromkeys(why for why, _ in whys)
+        yield from dict.fromkeys(remedy for _, remedy in whys if remedy != WAIT)
         for c, found in forecasts:
             if c.doubt or found.left:
                 continue
@@ -179,6 +194,9 @@ class Decisions:
         self, forecasts: Sequence[tuple[Comparison, Forecast]], left: Wait | None
     ) -> Iterator[str]:
         """Early estimates are mostly noise, so this goes by the variances alone."""
+        if self._has_ended(left):
+            yield "But the experiment has ended, and enrolls no more sessions."
+            return
         if left and left.days > self._design.days.stop - 1 - self._traffic.last_day:
             yield f"`until: {self._design.until}` ends the experiment sooner than that."
         guardrails = [(found.if_equal, c, found) for c, found in forecasts if found.if_equal]
@@ -196,6 +214,10 @@ class Decisions:
         if sizes := [self._reach(c, found.in_a_month) for c, found in shown if found.in_a_month]:
             yield f"Another {MONTH_DAYS} days could show {listed(sizes)}."
 
+    def _has_ended(self, left: Wait | None) -> bool:
+        """False where the sessions that there are only have to age."""
+        return self._design.forced is not None and (left is None or left.sessions > 0)
+
     def _reach(self, c: Comparison, size: float) -> str:
         what = "gain" if c.margin == NO_MARGIN else "margin"
         return f"a {what} of {self._in_its_terms(c, size)} on {in_sentence(c.metric)}"
@@ -203,6 +225,8 @@ class Decisions:
     def _time(self, wait: Wait) -> str:
         if not wait.sessions:
             return f"about {counted(wait.days, 'more day')}, for outcomes to come in"
+        if self._has_ended(wait):
+            return f"about {counted(wait.sessions, 'more session')}"
         rate = counted(max(round(self._traffic.sessions_a_day), 1), "session")
         days = f"{counted(wait.days, 'day')} at {rate} a day"
         return f"about {counted(wait.sessions, 'more session')} ({days})"

@@ -11,7 +11,7 @@ from exporter.analysis.verdicts import Findings
 from exporter.core.metrics import OUTCOME_METRIC, Metric
 from exporter.report.numbers import amount, counted, listed, percent
 
-_WAIT = "Wait for more sessions, or widen `since` and `until` if they are set."
+WAIT = "Wait for more sessions, or widen `since` and `until` if they are set."
 _OR_MISSING = "If `missing` is right for them all, send that value."
 _OR_RETURNS = ", or one variant brings its users back more often"
 _DENOMINATORS = {
@@ -65,17 +65,21 @@ def why_and_remedy(
                 + then_since,
             )
         case Reason.too_few_sessions:
-            return f"{arm} has {sessions}. At least {MIN_SESSIONS} are needed.", _WAIT
+            return f"{arm} has {sessions}. At least {MIN_SESSIONS} are needed.", WAIT
         case Reason.too_few_covered:
             return (
                 f"{metric.title}: it covers {figure:,} of the {other_figure:,} sessions in {arm}. "
                 f"At least {MIN_SESSIONS} are needed.",
-                _WAIT,
+                WAIT,
             )
         case Reason.too_little_data if findings.unit == "user":
+            whole = findings.arms[key].estimate("turns")
+            is_of_arm = whole and whole.effective_units < MIN_EFFECTIVE_UNITS
+            what = "Each metric" if is_of_arm else f"{metric.title}: it"
+            users = counted(int(whole.effective_units if whole and is_of_arm else figure), "user")
             return (
-                f"{metric.title}: it rests on about {counted(int(figure), 'user')} in {arm}, or "
-                f"they outweigh the rest. At least {MIN_EFFECTIVE_UNITS} are needed.",
+                f"{what} rests on about {users} in {arm}, or they outweigh the rest. "
+                f"At least {MIN_EFFECTIVE_UNITS} are needed.",
                 "Wait for more users. If a bot or a shared account has most of the sessions, "
                 f"have the split skip it, {then_since}",
             )
@@ -84,7 +88,7 @@ def why_and_remedy(
             did = "had a success" if metric.outcome else did
             few = f"only {sessions} in {arm} {did}, or so few outweigh the rest"
             why = few if figure else f"no session in {arm} {did}"
-            return f"{metric.title}: {why}. At least {MIN_EFFECTIVE_UNITS} are needed.", _WAIT
+            return f"{metric.title}: {why}. At least {MIN_EFFECTIVE_UNITS} are needed.", WAIT
         case Reason.unpriced:
             return (
                 f"Cost: none of the {sessions} in {arm} has a recorded cost.",

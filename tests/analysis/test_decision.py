@@ -154,6 +154,19 @@ def test_a_small_team_learns_on_its_first_day_what_a_margin_costs():
     assert found.requirements[1].shown_in_a_month == approx(0.087, abs=0.002)
 
 
+def test_a_handful_of_lucky_sessions_promise_no_time():
+    arms = ("a", merging(60, 20, 2)), ("b", merging(80, 20))
+    found = decision(*arms, outcomes=RATED, decision=guarded("2pp"))
+    assert (found.status, found.sessions_left) == ("wait", None)
+    assert "If the arms are equal on merged, its margin of 2 pp" in found.text
+
+
+def test_an_experiment_that_has_ended_promises_no_days():
+    found = decision(("a", usual(100, 2)), ("b", usual(100)), decision=CHEAPER, force="a")
+    assert (found.status, found.days_left, "day" in found.text) == ("wait", None, False)
+    assert found.text.endswith("has ended, and enrolls no more sessions.")
+
+
 def test_no_time_is_promised_while_an_estimate_is_past_its_margin():
     arms = ("a", merging(70, 200, 2)), ("b", merging(65, 200))
     found = decision(*arms, outcomes=MERGED, decision=guarded("2pp"))
