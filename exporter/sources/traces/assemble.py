@@ -217,8 +217,7 @@ class _Trace:
             flags += span.flags
             if turn.bucket is None:
                 turn.bucket = span.bucket if above.bucket is None else above.bucket
-            if span.end > turn.last_seen:
-                turn.last_seen = span.end
+            turn.last_seen = max(turn.last_seen, span.start, span.end)  # a clock can step back
             if kind is Kind.MODEL and self._repeats_another(span, within):
                 kind = Kind.PLAIN
             if kind in _CALLS:

@@ -222,3 +222,10 @@ def test_when_room_is_short_finished_traces_go_and_then_senders_wait(rig, monkey
     assert (answers[0].status_code, answers[-1].status_code) == (200, 503)
     assert answers[-1].headers["Retry-After"] == "1"
     assert rig.scrape()("turns_total") == 20
+
+
+def test_a_turn_during_which_the_clock_stepped_back_counts_once(rig):
+    (turn,) = trace(agent(events=[flag("a")]))
+    turn["endTimeUnixNano"] = str((START - 1) * 10**9)
+    rig.count([turn])
+    assert rig.count([turn])("turns_total") == 1
