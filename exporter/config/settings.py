@@ -83,6 +83,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     trace_session_attribute: Annotated[
         str | None, Meta(description="The span attribute that holds the session's id.")
     ] = None
+    trace_user_attribute: Annotated[
+        str | None, Meta(description="The span attribute that holds the user's id.")
+    ] = None
     max_arms: Annotated[
         int, Meta(ge=1, description="Past this many arms, undeclared ones are not counted.")
     ] = 500

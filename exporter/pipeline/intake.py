@@ -36,7 +36,7 @@ class Intake:
         self._plan = plan
         self._problems = problems
         self._clock = clock
-        self._decoder = Decoder(settings.trace_session_attribute)
+        self._decoder = Decoder(settings.trace_session_attribute, settings.trace_user_attribute)
         self._patience = Patience(
             _CHILDREN_SECONDS * _SECOND, int(settings.trace_wait_seconds * _SECOND)
         )

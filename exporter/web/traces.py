@@ -20,7 +20,7 @@ from msgspec import json
 from exporter.core.problems import Dropped, Failed
 from exporter.ledger.database import Unavailable
 from exporter.ledger.traces import Full
-from exporter.sources.traces.encodings import JSON, PROTOBUF, BadRequest
+from exporter.sources.traces.encodings import JSON, PROTOBUF, BadRequest, TooMany
 from exporter.web.bodies import LargeBodies
 from exporter.web.context import Context
 
@@ -66,6 +66,8 @@ class TracesRoute:
             return intake.receive(
                 lambda: _body(request, settings.max_trace_bytes), _ENCODINGS[media]
             )
+        except TooMany as error:
+            raise HTTPContentTooLarge(description=str(error)) from None
         except BadRequest as error:
             raise HTTPBadRequest(description=str(error)) from None
         except (Full, Unavailable) as error:

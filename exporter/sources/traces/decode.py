@@ -11,11 +11,12 @@ from msgspec import Struct
 from exporter.core.counters import NANO, tool_key
 from exporter.core.facts import MAX_DOLLARS, MAX_NAME_LENGTH, MAX_TOKENS
 from exporter.core.problems import Dropped, Problems
-from exporter.core.users import bucket_of
+from exporter.core.users import bucket_of, user_name
 from exporter.sources.traces import spellings
-from exporter.sources.traces.encodings import Encoding, Value
+from exporter.sources.traces.encodings import Encoding, TooMany, Value
 from exporter.sources.traces.records import Call, Flag, Kind, Span
 
+MAX_REQUEST_SPANS = 50_000
 _KNOWS_IF_REMOTE, _IS_REMOTE = 0x100, 0x200  # bits of a span's `flags`, about its parent
 _ERROR = (2, "STATUS_CODE_ERROR")
 _CLIENT = (3, "SPAN_KIND_CLIENT")
@@ -40,12 +41,13 @@ def short_hash(name: str) -> int:
 
 
 class Decoder:
-    """`session` names an attribute that wins over the usual ones."""
+    """`session` and `user` name attributes that win over the usual ones."""
 
-    def __init__(self, session: str | None = None) -> None:
+    def __init__(self, session: str | None = None, user: str | None = None) -> None:
         self._table = _table(spellings.ATTRIBUTES)
-        if session:
-            self._table[session] = "session", -1
+        for field, attribute in (("user", user), ("session", session)):
+            if attribute:
+                self._table[attribute] = field, -1
 
     def decode(
         self,
@@ -57,7 +59,9 @@ class Decoder:
     ) -> Received:
         """`declared` has each experiment's variants. Raises `BadRequest`."""
         reader = _Reader(self._table, encoding, declared, int(now * 1e6), problems)
-        for span in encoding.spans(body):
+        for count, span in enumerate(encoding.spans(body), 1):
+            if count > MAX_REQUEST_SPANS:
+                raise TooMany(MAX_REQUEST_SPANS, "spans")
             reader.add(span)
         return reader.received
 
@@ -96,10 +100,10 @@ class _Reader:
             return  # a query or a request: nothing of an agent's is beneath it
         if "session" in found:
             span.session = _id(self._value(found["session"]))
-        if "user" in found and (user := _id(self._value(found["user"]))):
+        if "user" in found and (user := user_name(self._value(found["user"]))):
             span.bucket = bucket_of(user)
-        for event in raw.events:
-            self._read_event(span, event)
+        if events := raw.events:
+            self._read_events(span, events)
         received.traces.setdefault(trace, []).append(span)
 
     def _find(self, attributes: Iterable[Any], table: Table) -> dict[str, Any]:
@@ -150,17 +154,16 @@ class _Reader:
         self._problems.add(Dropped.bad_field, f"span {span.id}: {spellings.ATTRIBUTES[field][0]}")
         return 0
 
-    def _read_event(self, span: Span, event: Any) -> None:
-        if event.name == spellings.FLAG_EVENT:
-            found = self._find(event.attributes, _FLAG_TABLE)
-            flag = self._flag({field: _text(self._value(raw)) for field, raw in found.items()})
-            if flag and flag not in span.flags:
-                span.flags += (flag,)
-        elif span.kind:
-            for attribute in event.attributes:
-                if attribute.key == "exception.type":
-                    name = _text(self._value(attribute.value))
-                    span.is_cancelled |= name.endswith(spellings.CANCELLING_EXCEPTIONS)
+    def _read_events(self, span: Span, events: Iterable[Any]) -> None:
+        flags = []
+        for event in events:
+            found = self._find(event.attributes, _EVENT_TABLE)
+            fields = {field: _text(self._value(raw)) for field, raw in found.items()}
+            if event.name == spellings.FLAG_EVENT:
+                flags.append(self._flag(fields))
+            elif span.kind and "exception" in fields:
+                span.is_cancelled |= fields["exception"].endswith(spellings.CANCELLING_EXCEPTIONS)
+        span.flags = tuple(dict.fromkeys(filter(None, flags)))
 
     def _flag(self, fields: dict[str, str]) -> Flag | None:
         """A flag's value can be a prompt, so only a declared variant's key is kept."""
@@ -174,10 +177,9 @@ class _Reader:
         if variant not in self._declared[experiment]:
             self._problems.add(Dropped.undeclared_variant, f"the flag {experiment!r}")
             return None
-        subject = _id(fields.get("subject"))
-        return Flag(
-            experiment, variant, short_hash(subject), bucket_of(subject) if subject else None
-        )
+        subject = fields.get("subject")
+        bucket = bucket_of(subject) if subject else None
+        return Flag(experiment, variant, short_hash(_id(subject)), bucket)
 
 
 def _table(attributes: Mapping[str, Iterable[str]]) -> Table:
@@ -188,7 +190,7 @@ def _table(attributes: Mapping[str, Iterable[str]]) -> Table:
     }
 
 
-_FLAG_TABLE = _table(spellings.FLAG_ATTRIBUTES)
+_EVENT_TABLE = _table(spellings.EVENT_ATTRIBUTES)
 
 
 def _has_remote_parent(raw: Any) -> bool:

@@ -6,11 +6,22 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import DecodeError, Meta, Raw, Struct, ValidationError, json
 
+from exporter.sources.traces.wire import TooManyFields, Walker
+
+# What is decoded takes memory by the number of its parts, however few bytes each of them is.
+MAX_PARTS = 1_000_000
+_SMALL_SPAN_BYTES = 256 << 10  # too few to hold many parts
+
 Value = str | int | float | bool | None
 
 
 class BadRequest(Exception):
     """Its message quotes nothing of the request."""
+
+
+class TooMany(BadRequest):
+    def __init__(self, limit: int, what: str) -> None:
+        super().__init__(f"the request has over {limit:,} {what}; send smaller batches")
 
 
 class Encoding(NamedTuple):
@@ -20,13 +31,22 @@ class Encoding(NamedTuple):
 
 
 def _protobuf_spans(body: bytes) -> Iterator[Any]:
+    """They are parsed one at a time."""
     # Slow to import, and large.
     from google.protobuf.message import DecodeError
-    from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+    from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, TracesData
 
+    walker = Walker(MAX_PARTS)
     try:
-        return _spans_of(TracesData.FromString(body))
-    except DecodeError:
+        for resource in walker.children(memoryview(body), TracesData.RESOURCE_SPANS_FIELD_NUMBER):
+            for scope in walker.children(resource, ResourceSpans.SCOPE_SPANS_FIELD_NUMBER):
+                for span in walker.children(scope, ScopeSpans.SPANS_FIELD_NUMBER):
+                    if len(span) > _SMALL_SPAN_BYTES:
+                        walker.count(span, Span.DESCRIPTOR)
+                    yield Span.FromString(bytes(span))
+    except TooManyFields:
+        raise TooMany(MAX_PARTS, "fields") from None
+    except (DecodeError, ValueError, RecursionError):
         raise BadRequest("the body is not an OTLP trace request in protobuf") from None
 
 
@@ -52,7 +72,7 @@ class _Value(_Message, frozen=True):
 
 
 class _Array(_Message, frozen=True):
-    values: list[_Value] = []
+    values: tuple[_Value, ...] = ()
 
 
 class _Attribute(_Message, frozen=True):
@@ -62,7 +82,7 @@ class _Attribute(_Message, frozen=True):
 
 class _Event(_Message, frozen=True):
     name: str = ""
-    attributes: list[_Attribute] = []
+    attributes: tuple[_Attribute, ...] = ()
 
 
 class _Status(_Message, frozen=True):
@@ -79,42 +99,55 @@ class _Span(_Message, frozen=True):
     kind: int | str = 0
     start_time_unix_nano: Annotated[int, Meta(ge=0, le=(1 << 63) - 1)] = 0
     end_time_unix_nano: Annotated[int, Meta(ge=0, le=(1 << 63) - 1)] = 0
-    attributes: list[_Attribute] = []
-    events: list[_Event] = []
+    attributes: tuple[_Attribute, ...] = ()
+    events: tuple[_Event, ...] = ()
     status: _Status = _Status()
 
 
 class _ScopeSpans(_Message, frozen=True):
-    spans: list[_Span] = []
+    spans: tuple[_Span, ...] = ()
 
 
 class _ResourceSpans(_Message, frozen=True):
-    scope_spans: list[_ScopeSpans] = []
+    scope_spans: tuple[_ScopeSpans, ...] = ()
 
 
 class _Request(_Message, frozen=True):
-    resource_spans: list[_ResourceSpans] = []
+    resource_spans: tuple[_ResourceSpans, ...] = ()
 
 
 # Not strict, as 64-bit numbers may come as strings.
 _decode_request = json.Decoder(_Request, strict=False).decode
 _decode_value = json.Decoder(_Value, strict=False).decode
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
-# A whole pair, or else half of one, which JavaScript leaves where it cuts a text short.
+# The group matches what is sound: an escaped backslash, or a whole pair.
 _PAIR_OR_HALF = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 _HEX = re.compile(r"[0-9a-f]*")
 
 
 def _json_spans(body: bytes) -> Iterator[Any]:
-    if _SURROGATE.search(body):
-        body = _PAIR_OR_HALF.sub(lambda found: found[1] or b"?", body)
+    if body.count(b"{") > MAX_PARTS:
+        raise TooMany(MAX_PARTS, "opening braces")
     try:
-        return _spans_of(_decode_request(body))
+        request = _decode_request(_without_half_pairs(body))
     except ValidationError as error:
         place = str(error).rpartition(" - at ")[2] if " - at " in str(error) else "the top"
         raise BadRequest(f"the body is not an OTLP trace request, at {place}") from None
     except (DecodeError, UnicodeError, RecursionError):
         raise BadRequest("the body is not JSON") from None
+    scopes = (scope for resource in request.resource_spans for scope in resource.scope_spans)
+    return (span for scope in scopes for span in scope.spans)
+
+
+def _without_half_pairs(body: bytes) -> bytes | bytearray:
+    """JavaScript leaves half of a surrogate pair where it cuts a text short. That becomes `?`."""
+    if not _SURROGATE.search(body):
+        return body
+    mended = bytearray(body)  # `re.sub` would keep an object for each match
+    for found in _PAIR_OR_HALF.finditer(body):
+        if not found[1]:
+            mended[found.start() : found.end()] = rb"\u003f"
+    return mended
 
 
 def _json_value(raw: Raw) -> Value:
@@ -133,11 +166,6 @@ def _json_value(raw: Raw) -> Value:
 def _json_hex(text: str | None) -> str:
     text = (text or "").lower()
     return text if _HEX.fullmatch(text) else "?"
-
-
-def _spans_of(request: Any) -> Iterator[Any]:
-    scopes = (scope for resource in request.resource_spans for scope in resource.scope_spans)
-    return (span for scope in scopes for span in scope.spans)
 
 
 PROTOBUF = Encoding(_protobuf_spans, _protobuf_value, bytes.hex)

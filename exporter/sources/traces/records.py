@@ -24,7 +24,7 @@ class Call(Struct, array_like=True, gc=False):
     cost: int = 0
 
 
-class Flag(Struct, array_like=True, gc=False):
+class Flag(Struct, array_like=True, frozen=True, gc=False):
     """An evaluation of a feature flag that is a declared experiment."""
 
     experiment: str
@@ -60,7 +60,7 @@ class Turn(Struct, array_like=True, gc=False):
     status: TurnStatus | None
     missing_parent: str = ""  # the ancestor that it gave up waiting for
     open_since: int | None = None  # the `start` of the turn with no status that it proved to be
-    last_seen: int = 0  # the latest end of any of its spans
+    last_seen: int = 0  # the latest time on any of its spans
     arms: dict[str, str] = {}
     calls: dict[str, Call | None] = {}  # by span id. None is a request that failed, so is free
     tools: dict[str, tuple[str, bool]] = {}  # by span id: the name, and if it gave an error

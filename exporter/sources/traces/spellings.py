@@ -57,7 +57,8 @@ CANCELLED_STATUS = "Function span cancelled"
 CANCELLED_REASON = "cancelled"
 
 FLAG_EVENT = "feature_flag.evaluation"
-FLAG_ATTRIBUTES = {
+EVENT_ATTRIBUTES = {
+    "exception": ("exception.type",),
     "key": ("feature_flag.key",),
     "variant": ("feature_flag.result.variant", "feature_flag.variant"),
     "value": ("feature_flag.result.value",),

@@ -4,6 +4,7 @@ import gzip
 
 import pytest
 
+from exporter.sources.traces import decode, encodings
 from tests.sources.traces.conftest import JSON
 from tests.sources.traces.test_once import every_kind, rows
 from tests.support.spans import agent, as_json, as_protobuf, flag, model, plain, span, tool, trace
@@ -27,6 +28,7 @@ def test_zipped_protobuf_is_taken(rig):
         (b'{"resourceSpans": ["CANARY"]}', JSON, 400, "$.resourceSpans[0]"),
         (b'{"x":' + b"[" * 100_000, JSON, 400, "not JSON"),
         (b"\xffCANARY", PROTOBUF, 400, "protobuf"),
+        (as_protobuf(trace(TURN))[:-1], PROTOBUF, 400, "protobuf"),
         (b"CANARY", JSON | GZIP, 400, "not gzip"),
         (gzip.compress(b"{}")[:-4], JSON | GZIP, 400, "not gzip"),
         (gzip.compress(b" " * 300_000), JSON | GZIP, 413, "max_trace_bytes"),
@@ -41,6 +43,25 @@ def test_a_bad_request_is_refused_with_its_cause(rig, caplog, body, headers, sta
     assert (answer.status_code, rig.scrape().dropped()) == (status, {"refused_traces": 1})
     assert why.encode() in answer.content
     assert "CANARY" not in f"{answer.content} {caplog.text}"
+
+
+@pytest.mark.parametrize(("encode", "headers"), [(as_json, JSON), (as_protobuf, PROTOBUF)])
+@pytest.mark.parametrize(
+    ("tree", "status"),
+    [
+        (agent(model(), tool(), events=[flag("a")]), 413),
+        (agent(events=[flag("a", value="x" * 300_000), *[{}] * 200]), 413),
+        (agent(events=[flag("a", value="x" * 300_000)]), 200),
+    ],
+    ids=["many spans", "many parts of a span", "a long text"],
+)
+def test_a_request_of_too_many_parts_is_refused_whole(
+    rig, monkeypatch, encode, headers, tree, status
+):
+    monkeypatch.setattr(decode, "MAX_REQUEST_SPANS", 2)
+    monkeypatch.setattr(encodings, "MAX_PARTS", 200)
+    answer = rig.post(encode(trace(tree)), headers)
+    assert (answer.status_code, rows(rig, "traces")) == (status, status == 200)
 
 
 def test_without_the_flag_there_is_no_route(rig):

@@ -194,3 +194,12 @@ def test_a_session_from_traces_takes_outcomes(rig):
 
 def test_an_enrollment_cannot_name_an_agent(rig):
     assert rig.enroll(agent="support").status_code == 400
+
+
+@pytest.mark.parametrize("user", ["ada", "ada" * 100])
+def test_a_setting_names_the_users_attribute(rig, user):
+    rig.declare("variants: {a: {}, b: {}}")
+    rig.start(trace_user_attribute="account")
+    tree = span({"user.id": "bo", "account": user}, agent(model(), events=[flag("a")]))
+    series = rig.count(trace(tree)).series("agent_ab_analysis_bucket_sum")
+    assert {s.labels["bucket"] for s in series if s.value} == {str(bucket_of(user))}
