@@ -4,12 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
+from exporter.core.buckets import COST
 from exporter.core.counters import NANO
 from exporter.core.metrics import COST_PER_OUTCOME, OUTCOME_METRIC
 from exporter.core.outcomes import OutcomeOptions, outcome_ratio, ranges_in
 from exporter.core.sums import NO_SUMS, Sums, SumsByRatio
-
-_COST = "costUsd"
 
 
 class OutcomeSums(Struct, frozen=True):
@@ -50,16 +49,16 @@ def outcome_sums(
     days = [
         (day, sums) for by_day, _ in arms.values() for day, sums in by_day.items() if day <= ripe
     ]
-    last_day = _last_with(_COST, days)
+    last_day = _last_with(COST, days)
     last_value_day = _last_with(key, days)
     counted_until = last_day if options.missing is None else last_value_day
 
     def of(by_day: Mapping[int, SumsByRatio], total: SumsByRatio) -> OutcomeSums:
-        valued, sessions, later = total.get(key, NO_SUMS), total.get(_COST, NO_SUMS), NO_SUMS
+        valued, sessions, later = total.get(key, NO_SUMS), total.get(COST, NO_SUMS), NO_SUMS
         for day in (day for day in by_day if day > counted_until):
             valued = valued.plus(by_day[day].get(key, NO_SUMS), -1)
-            sessions = sessions.plus(by_day[day].get(_COST, NO_SUMS), -1)
-            later = later.plus(by_day[day].get(_COST, NO_SUMS)) if day <= ripe else later
+            sessions = sessions.plus(by_day[day].get(COST, NO_SUMS), -1)
+            later = later.plus(by_day[day].get(COST, NO_SUMS)) if day <= ripe else later
         ranges = set(ranges_in(total, name))
         ends = [end for both in ranges for end in both] or [0]
         is_share = ranges <= {(0, 0), (NANO, NANO)}

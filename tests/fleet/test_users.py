@@ -65,3 +65,18 @@ def test_a_replica_with_no_buckets_is_left_out_and_the_results_say_so(past):
         assert_same(comparison(found, metric), comparison(expected, metric))
     assert "left out: 50 of 150 in a and 50 of 150 in b" in found["analysis"]["notes"][0]
     assert "leaves out 1 of 2 replicas, which report no sums by user" in found["fleet"]["notes"][0]
+
+
+@pytest.mark.slow
+def test_sums_by_user_leave_out_a_replica_with_another_limit_on_hung_turns(past):
+    for folders, seconds in ((past.whole, 3600), (past.parts[0], 3600), (past.parts[1], 60)):
+        for log in folders.root.iterdir():
+            log.rename(folders.root.parent / "aside")
+        folders.declare(f"variants: {{a: {{}}, b: {{}}}}\nhung_turn_seconds: {seconds}")
+    for number in range(300):
+        for folders in (past.whole, past.parts[0]) if number < 200 else past.parts[1:2]:
+            write_session(folders, number, 0)
+    past.run(0, 1)
+    found = named("exp", experiments("--prometheus", past.serve(), "--config", past.whole.config))
+    assert "left out: 50 of 150 in a and 50 of 150 in b" in found["analysis"]["notes"][0]
+    assert "leaves out 1 of 2 replicas, which report no sums by user" in found["fleet"]["notes"][1]
