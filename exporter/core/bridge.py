@@ -87,13 +87,15 @@ class Bridge:
 
     def add(self, agent: str, before: Session, after: Session, *, live: bool) -> None:
         is_in_mid_turn = (
-            before.open_turns == after.open_turns
+            before.settlements == after.settlements
+            and before.open_turns == after.open_turns
             and structs.replace(before, running=after.running) == after
         )
         if is_in_mid_turn:
             self._add_running(agent, after, subtract(after.running, before.running))
         else:
-            self._contribute(agent, before, -1, live)
+            if before.arms:
+                self._contribute(agent, before, -1, live)
             self._contribute(agent, after, 1, live)
 
     def deltas(self) -> list[Arm]:

@@ -8,7 +8,9 @@ Counts = Mapping[str, int]
 def accumulate(total: dict[str, int], counts: Counts, sign: int = 1) -> None:
     """`sign` is 1 or -1."""
     get = total.get
-    if sign > 0:
+    if sign > 0 and not total:
+        total |= counts
+    elif sign > 0:
         for key, value in counts.items():
             total[key] = get(key, 0) + value
     else:

@@ -1,7 +1,6 @@
 """The fold: a session and some facts give the next session."""
 
 from collections.abc import Callable, Iterable
-from copy import copy
 from typing import Any
 
 from msgspec import structs
@@ -16,7 +15,7 @@ from exporter.core.counters import (
     duration_key,
     tool_key,
 )
-from exporter.core.counts import accumulate, add
+from exporter.core.counts import Counts, accumulate, add
 from exporter.core.departures import Departure, Final
 from exporter.core.facts import MAX_NAME_LENGTH, MAX_OPEN_TURNS, Fact
 from exporter.core.outcomes import MAX_OUTCOMES
@@ -41,7 +40,7 @@ class Folded:
     """The next session, and what happened on the way to it."""
 
     def __init__(self, session: Session, plan: Plan) -> None:
-        self.session = copy(session)
+        self.session = structs.replace(session)
         # Each turn that ended after the session's history, with the session as it then was.
         self.turns: list[tuple[facts.TurnEnded, Session]] = []
         self.refused: list[Dropped] = []
@@ -52,7 +51,7 @@ class Folded:
 
     def finish(self) -> None:
         self._settle_between_turns()
-        self.session.running = cap_tools(self._running, self.session.settled)
+        self.session.running = self._running and cap_tools(self._running, self.session.settled)
 
     def _started(self, fact: facts.Started) -> None:
         session = self.session
@@ -83,19 +82,24 @@ class Folded:
                 # An earlier turn has come late, and shows that the session began in the arm.
                 whole = structs.replace(first, base=None, settlements=0)
                 session.arms = {**session.arms, fact.experiment: whole}
-        elif max(len(fact.experiment), len(fact.variant or "")) > MAX_NAME_LENGTH:
+        elif len(fact.experiment) > MAX_NAME_LENGTH or len(fact.variant or "") > MAX_NAME_LENGTH:
             self.refused.append(Dropped.long_name)
         elif len(session.arms) >= MAX_EXPERIMENTS and fact.experiment not in self._plan.declared:
             self.refused.append(Dropped.too_many_experiments)
         else:
-            membership = Membership(fact.variant, min(max(fact.at.timestamp(), 0), _LATEST_TIME))
+            if not 0 <= (at := fact.at.timestamp()) <= _LATEST_TIME:
+                at = 0 if at < 0 else _LATEST_TIME
+            membership = Membership(fact.variant, at)
             if not fact.whole_log:
-                so_far = add(session.settled, cap_tools(self._running, session.settled))
-                membership.base = {key: n for key, n in so_far.items() if key != "openTurns"}
+                membership.base = self._so_far() if session.settled or self._running else {}
                 membership.settlements = session.settlements
             if departure and self._turns_begun > departure.turns:
                 membership.final = Final({}, departure.at)
             session.arms = {**session.arms, fact.experiment: membership}
+
+    def _so_far(self) -> Counts:
+        counts = add(self.session.settled, cap_tools(self._running, self.session.settled))
+        return {key: n for key, n in counts.items() if key != "openTurns"}
 
     def _left(self, fact: facts.Left, is_move: bool = False) -> None:
         session, name, turns = self.session, fact.experiment, fact.after_turns
@@ -160,9 +164,12 @@ class Folded:
             self._add(tool_key(TOOL_ERROR, tool), errors)
 
     def _used(self, fact: facts.Used) -> None:
-        running = self._running
-        for key, amount in zip(_USAGE_KEYS, structs.astuple(fact), strict=True):
-            running[key] = running.get(key, 0) + amount
+        running, get = self._running, self._running.get
+        running["inputTokens"] = get("inputTokens", 0) + fact.input_tokens
+        running["outputTokens"] = get("outputTokens", 0) + fact.output_tokens
+        running["cacheReadTokens"] = get("cacheReadTokens", 0) + fact.cache_read_tokens
+        running["cacheWriteTokens"] = get("cacheWriteTokens", 0) + fact.cache_write_tokens
+        running["costUsd"] = get("costUsd", 0) + fact.cost
 
     def _estimated(self, fact: facts.Estimated) -> None:
         self._add("costUsd", fact.cost)
@@ -190,9 +197,9 @@ class Folded:
         if not is_completed:
             self._add("turnFailures", 1)
             self._add("turnCancellations", fact.status == "cancelled")
+            self._add("failedTimeMs", fact.elapsed or 0)
         if fact.elapsed is not None:
             self._add("wallTimeMs", fact.elapsed)
-            self._add("failedTimeMs", 0 if is_completed else fact.elapsed)
             self._add(duration_key(fact.elapsed), not fact.is_resumed)
         else:
             self._add("untimedTurns", not fact.is_resumed)
@@ -203,7 +210,7 @@ class Folded:
         if fact.started:
             self._forget_start(fact.started.timestamp())
         if session.history is None and not fact.is_resumed:
-            self.turns.append((fact, copy(session)))
+            self.turns.append((fact, structs.replace(session)))
 
     def _turn_ran_on(self, fact: facts.TurnRanOn) -> None:
         self._add("wallTimeMs", fact.elapsed)
@@ -280,7 +287,6 @@ class Folded:
             self._running[key] = self._running.get(key, 0) + amount
 
 
-_USAGE_KEYS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "costUsd")
 _HANDLERS: dict[type[Fact], Callable[[Folded, Any], None]] = {
     facts.Started: Folded._started,
     facts.InBucket: Folded._in_bucket,

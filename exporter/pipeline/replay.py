@@ -12,7 +12,7 @@ from exporter.sources.source import Source, with_folders
 
 _BUDGET = 16 << 20
 _BATCH_BYTES = 32 << 20
-_MOST = 1000  # sessions in a batch, which bounds its memory
+_MOST = 2500  # sessions in a batch, which bounds its memory
 _SESSION_OVERHEAD = 32 << 10  # opening and folding a session takes as long as reading this much
 _SAMPLED = 32
 

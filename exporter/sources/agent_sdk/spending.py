@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from exporter.core.counters import NANO
 from exporter.core.facts import Estimated, Fact, SpentOn, Used
@@ -14,7 +15,7 @@ _NO_USAGE = Usage()
 _NO_COST = Cost()
 
 
-class Known(NamedTuple):
+class Known(Struct, gc=False):
     tokens: bool
     cost: bool  # all of it
 

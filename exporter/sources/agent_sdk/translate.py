@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Container, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any
 
 from msgspec import ValidationError, convert, structs
@@ -306,9 +307,14 @@ def _keys_of(data: dict[str, Any]) -> str:
     return ", ".join(repr(key[:40]) for key in list(data)[:10]) or "none"
 
 
+@cache
+def _steps_of(path: str) -> list[str]:
+    return path.removeprefix("data.").split(".")
+
+
 def _name_at(value: Any, path: str) -> str | None:
     """The name or the null at a dotted path, or else the empty string."""
-    for step in path.removeprefix("data.").split("."):
+    for step in _steps_of(path):
         value = value.get(step, "") if isinstance(value, dict) else ""
     if value is None or isinstance(value, str):
         return value
