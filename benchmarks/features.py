@@ -51,10 +51,6 @@ def rules(bench: Bench) -> None:
             root, totals = bench.root("streaming", sessions)
             run = report("--state-root", root, "--config", config, totals=totals)
             _time(bench, f"report, {bench.sized(sessions):,} streaming, {what}", run)
-    for sessions in (10_000, 100_000):
-        root, totals = bench.root("many", sessions, experiments=20)
-        run = report("--state-root", root, totals=totals)
-        _time(bench, f"report, {bench.sized(sessions):,} many, 20 experiments", run)
 
 
 def samples(bench: Bench) -> None:

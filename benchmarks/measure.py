@@ -1,6 +1,7 @@
 """Times whole processes, and prints what was found as the rows of a table."""
 
 import math
+import os
 import statistics
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks import state_root
+from benchmarks import openhands_root, state_root
 from tests.support.process import ENVIRONMENT, Served
 
 EXPORTER = [str(Path(sys.executable).with_name("ab-exporter"))]
@@ -27,6 +28,7 @@ class Bench:
     seed: int
     scale: float
     runs: int
+    seconds: int
     _roots: dict[Path, state_root.Totals] = field(default_factory=dict)
 
     def sized(self, usual: int) -> int:
@@ -41,6 +43,14 @@ class Bench:
         root = self.folder / f"{profile}-{shape.sessions}-{experiments}"
         if root not in self._roots:
             self._roots[root] = state_root.write(root, shape, self.seed, experiments)
+        return root, self._roots[root]
+
+    def conversations(self) -> tuple[Path, state_root.Totals]:
+        """An OpenHands root, likewise."""
+        if (root := self.folder / "openhands") not in self._roots:
+            arms = openhands_root.write(root, self.sized(10_000), self.seed)
+            os.sync()  # or writing it back would disturb the first timings
+            self._roots[root] = {(openhands_root.EXPERIMENT, key): arm for key, arm in arms.items()}
         return root, self._roots[root]
 
     def side_by_side(self, **contenders: Callable[[], float]) -> dict[str, float]:
@@ -71,7 +81,12 @@ def command(*arguments: object, check: Callable[[str], None] | None = None, **op
 
 @contextmanager
 def serving(root: Path, data: Path, *flags: object, **options: Any) -> Iterator[Served]:
-    folders = ("--state-root", root, "--data-dir", data)
+    folders = (
+        "--openhands-root" if root.name == "openhands" else "--state-root",
+        root,
+        "--data-dir",
+        data,
+    )
     served = Served("serve", *folders, *flags, command=EXPORTER, **options)
     try:
         yield served
@@ -104,11 +119,11 @@ def cpu_seconds(served: Served) -> float:
 
 def core_share(served: Served, seconds: int) -> float:
     """With a scrape every ten seconds."""
-    before = cpu_seconds(served)
-    for _ in range(seconds // 10):
+    before, started = cpu_seconds(served), time.monotonic()
+    for _ in range(math.ceil(seconds / 10)):
         served.get("/metrics")
         time.sleep(10)
-    return (cpu_seconds(served) - before) / seconds
+    return (cpu_seconds(served) - before) / (time.monotonic() - started)
 
 
 def p99(values: list[float]) -> float:

@@ -2,11 +2,11 @@
 
 import json
 import math
-import os
 import shutil
 import sys
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -29,31 +29,56 @@ DAMAGE = {
 }
 
 
-def against_peers(bench: Bench) -> None:
-    for name, profile in PROFILES.items():
+def against_duckdb(bench: Bench) -> None:
+    for name in PROFILES:
         root, totals = bench.root(name)
-        logs = list(root.glob("sessions/*/events.ndjson"))
-        contenders = {
-            "report": report("--state-root", root, totals=totals),
-            "serve": partial(first_replay, root, bench.folder / "data", totals),
-            "reading": only_read(logs),
-            "DuckDB": duckdb(root, totals),
-        }
-        if profile.sessions <= 10_000:  # it holds a descriptor for each file
-            contenders["mtail"] = mtail(root, totals, bench.folder)
-        seconds = bench.side_by_side(**contenders)
-        what = f"{len(logs):,} {name}, {sum(log.stat().st_size for log in logs) / 1e6:,.0f} MB"
-        for contender, taken in seconds.items():
-            row(f"{what}: {contender}", f"{taken:.2f} s, {taken / seconds['report']:.2f}x report")
-        for ours in ("report", "serve"):
-            row(f"{what}: {ours}, peak memory", f"{peak_megabytes(contenders[ours]):.0f} MB")
+        _beside_report(bench, name, DuckDB=duckdb(root, totals))
+
+
+def against_mtail(bench: Bench) -> None:
+    for name in ("streaming", "terse"):  # it holds a descriptor for each file
+        root, totals = bench.root(name)
+        _beside_report(bench, name, mtail=mtail(root, totals, bench.folder))
+
+
+def first_start(bench: Bench) -> None:
+    for name in PROFILES:
+        root, totals = bench.root(name)
+        serve = partial(first_replay, root, bench.folder / "data", totals)
+        what = _beside_report(bench, name, serve=serve, reading=only_read(_logs(root)))
+        for ours, run in (
+            ("report", report("--state-root", root, totals=totals)),
+            ("serve", serve),
+        ):
+            row(f"{what}: {ours}, peak memory", f"{peak_megabytes(run):.0f} MB")
+
+
+def in_many_experiments(bench: Bench) -> None:
+    runs = {}
+    for name, count in (("one", 1), ("twenty", 20)):
+        root, totals = bench.root("many", experiments=count)
+        runs[name] = report("--state-root", root, totals=totals)
+    one, twenty = bench.side_by_side(**runs).values()
+    what = f"{bench.sized(100_000):,} many: report in 20 experiments"
+    row(what, f"{twenty:.2f} s, {twenty / one:.2f}x the {one:.2f} s for one")
+
+
+def _beside_report(bench: Bench, profile: str, **others: Callable[[], float]) -> str:
+    root, totals = bench.root(profile)
+    seconds = bench.side_by_side(report=report("--state-root", root, totals=totals), **others)
+    logs = _logs(root)
+    what = f"{len(logs):,} {profile}, {sum(log.stat().st_size for log in logs) / 1e6:,.0f} MB"
+    for contender, taken in seconds.items():
+        row(f"{what}: {contender}", f"{taken:.2f} s, {taken / seconds['report']:.2f}x report")
+    return what
+
+
+def _logs(root: Path) -> list[Path]:
+    return list(root.glob("sessions/*/events.ndjson"))
 
 
 def openhands(bench: Bench) -> None:
-    root, count = bench.folder / "openhands", bench.sized(10_000)
-    arms = openhands_root.write(root, count, bench.seed)
-    os.sync()  # or writing it back would disturb the first timings
-    totals = {(openhands_root.EXPERIMENT, variant): arm for variant, arm in arms.items()}
+    (root, totals), count = bench.conversations(), bench.sized(10_000)
     ours = report("--openhands-root", root, totals=totals)
     seconds = bench.side_by_side(report=ours, reading=only_read(openhands_root.needed_files(root)))
     taken, floor = seconds.values()
@@ -61,7 +86,6 @@ def openhands(bench: Bench) -> None:
         f"{count:,} OpenHands conversations: report", f"{taken:.2f} s, {taken / floor:.2f}x reading"
     )
     row(f"{count:,} OpenHands conversations: peak memory", f"{peak_megabytes(ours):.0f} MB")
-    shutil.rmtree(root)
 
 
 def damaged_lines(bench: Bench) -> None:

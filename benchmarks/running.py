@@ -2,9 +2,13 @@
 
 import http.client
 import json
+import os
 import re
+import shutil
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from random import Random
 
@@ -14,13 +18,14 @@ from benchmarks import traffic
 from benchmarks.measure import Bench, core_share, p99, row, serving
 from benchmarks.state_root import experiment_names
 from exporter.pipeline.scheduler import ACTIVE_SECONDS
+from exporter.sources.sweep import MAX_RECENT
 from tests.support.logs import Log
 from tests.support.process import Served, eventually
 
 TOKEN = {"AB_EXPORTER_TOKEN": "bench"}
 
 
-def restart_and_idle(bench: Bench) -> None:
+def restart(bench: Bench) -> None:
     root, totals = bench.root("many")
     data, what = _replayed(root), f"{bench.sized(100_000):,} sessions"
 
@@ -36,10 +41,34 @@ def restart_and_idle(bench: Bench) -> None:
         ready=lambda: until(Served.ready),
     )
     row(f"{what}: restart", "totals in {scraped:.2f} s, ready in {ready:.2f} s".format(**seconds))
-    with serving(root, bench.folder / "idle") as served:  # after a first replay, when it is largest
-        process = psutil.Process(served.ready().process.pid)
-        share, memory = core_share(served, 120), process.memory_info().rss / 1e6
-        row(f"{what}: idle", f"{share:.2%} of a core, {memory:.0f} MB, {process.num_fds()} fds")
+
+
+def idle(bench: Bench) -> None:
+    """After a first replay, when it is largest, and with more recent sessions than it watches."""
+    (root, _), (conversations, _) = bench.root("many"), bench.conversations()
+    for what, folder, files in (
+        (f"{bench.sized(100_000):,} sessions", root, "sessions/*/events.ndjson"),
+        (f"{bench.sized(10_000):,} OpenHands conversations", conversations, "*/events"),
+    ):
+        for path in islice(folder.glob(files), 2 * MAX_RECENT):
+            os.utime(path, (time.time() - 10 * ACTIVE_SECONDS,) * 2)
+        with serving(folder, _data_of(folder, new=True)) as served:
+            process = psutil.Process(_ready(served).process.pid)
+            time.sleep(5)  # until the recent ones are watched
+            share, memory = core_share(served, bench.seconds), process.memory_info().rss / 1e6
+            row(f"{what}: idle", f"{share:.2%} of a core, {memory:.0f} MB, {process.num_fds()} fds")
+
+
+def under_load(bench: Bench) -> None:
+    root, _ = bench.root("many", experiments=20)
+    what = f"{bench.sized(100_000):,} sessions, 20 experiments, under load"
+    with serving(root, _data_of(root)) as served:
+        _ready(served)
+        with traffic.streaming(root, bench.seed, experiments=20):
+            row(f"{what}: CPU", f"{core_share(served, bench.seconds):.1%} of a core")
+            log = Log(root, f"probe_{time.time_ns()}", start=datetime.now(UTC))
+            latency = _of_streaming_turns(served, log.start({"probe": "a"}), 200)
+            row(f"{what}: turn to scrape", latency)
 
 
 def freshness(bench: Bench) -> None:
@@ -50,7 +79,7 @@ def freshness(bench: Bench) -> None:
     with serving(root, data) as served:
         _freshness(what, served.ready(), root, 200)
         with traffic.streaming(root, bench.seed):
-            row(f"{what}, under load: CPU", f"{core_share(served, 30):.1%} of a core")
+            row(f"{what}, under load: CPU", f"{core_share(served, bench.seconds):.1%} of a core")
             _freshness(f"{what}, under load", served, root, 200)
     for sessions in (10_000, 100_000):
         root, _ = bench.root("many", sessions)
@@ -72,46 +101,73 @@ def routes(bench: Bench) -> None:
             "enrollment": lambda n: call("/v1/enrollments", json.dumps({"sessionId": f"new_{n}"})),
         }
         with traffic.streaming(root, bench.seed, experiments=20):
-            row(f"{what}, under load: CPU", f"{core_share(served, 30):.1%} of a core")
             for name, request in requests.items():
                 row(f"{what}, under load: {name}", _latency(request, 300))
 
 
-def _replayed(root: Path) -> Path:
+def _data_of(root: Path, *, new: bool = False) -> Path:
     data = root.with_name(f"{root.name}-data")
-    with serving(root, data) as served:
-        eventually(lambda: "ready: " in served.output, timeout=600)
+    if new:
+        shutil.rmtree(data, ignore_errors=True)
+    return data
+
+
+def _ready(served: Served) -> Served:
+    eventually(lambda: "ready: " in served.output, timeout=600)
+    return served
+
+
+def _replayed(root: Path) -> Path:
+    with serving(root, data := _data_of(root)) as served:
+        _ready(served)
     return data
 
 
 def _freshness(what: str, served: Served, root: Path, turns: int) -> None:
     """From the append that ends a turn to the end of the first scrape that shows it."""
-    count = _turn_counter(served)
-    counted = count()
-
-    def seen(log: Log) -> None:
-        nonlocal counted
-        log.turn()
-        counted += 1
-        _wait_for(count, counted, pause=0.002)
+    seen = _until_scraped(served)
 
     def new_session() -> Log:
         return Log(root, f"probe_{time.time_ns()}").start({"probe": "a"})
 
     quiet = [new_session() for _ in range(turns)]
     time.sleep(ACTIVE_SECONDS + 10)  # until they are watched instead of polled
-    row(f"{what}: turn to scrape, recent session", _latency(lambda n: seen(quiet[n]), turns))
+    latency = _latency(lambda n: seen(quiet[n].turn), turns)
+    row(f"{what}: turn to scrape, recent session", latency)
     active = new_session()
-    row(f"{what}: turn to scrape, new session", _latency(lambda _: seen(new_session()), turns))
+    latency = _latency(lambda _: seen(new_session().turn), turns)
+    row(f"{what}: turn to scrape, new session", latency)
+    row(f"{what}: turn to scrape, streaming session", _of_streaming_turns(served, active, turns))
+
+
+def _of_streaming_turns(served: Served, log: Log, turns: int) -> str:
+    seen, ends = _until_scraped(served), []
 
     def stream(seconds: float) -> None:
+        lines = list(log.turn_lines(tools=0))
+        last = max(number for number, line in enumerate(lines) if b'"turn.' in line)
+        log.append(*lines[:last])
+        ends[:] = lines[last:]
         until = time.monotonic() + seconds
         while (left := until - time.monotonic()) > 0:
-            active.append(active.line("message.appended", {"delta": "a", "text": "a"}))
+            log.append(log.line("message.appended", {"delta": "a", "text": "a"}))
             time.sleep(min(left, traffic.SESSIONS / traffic.EVENTS_PER_SECOND))
 
-    latency = _latency(lambda _: seen(active), turns, between=stream)
-    row(f"{what}: turn to scrape, streaming session", latency)
+    return _latency(lambda _: seen(lambda: log.append(*ends)), turns, between=stream)
+
+
+def _until_scraped(served: Served) -> Callable[[Callable[[], object]], None]:
+    """A function that takes one that ends a turn, calls it, and waits for a scrape to show it."""
+    count = _turn_counter(served)
+    counted = count()
+
+    def seen(end_turn: Callable[[], object]) -> None:
+        nonlocal counted
+        end_turn()
+        counted += 1
+        _wait_for(count, counted, pause=0.002)
+
+    return seen
 
 
 def _after_idling(root: Path) -> str:

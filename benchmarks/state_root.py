@@ -37,12 +37,12 @@ _PROSE = Random(0).choices(_VOCABULARY.split(), k=20_000)
 class Session:
     """Yields a log's lines, and counts what they hold."""
 
-    def __init__(self, random: Random, profile: Profile) -> None:
+    def __init__(self, random: Random, profile: Profile, start: datetime | None = None) -> None:
         self.id = f"ses_{random.getrandbits(96):024x}"
         self.counts = Counter(sessions=1)
         self._random = random
         self._profile = profile
-        self._now = _FIRST_DAY + timedelta(seconds=random.randrange(_DAYS * 86_400))
+        self._now = start or _FIRST_DAY + timedelta(seconds=random.randrange(_DAYS * 86_400))
         self._index = -1
         self._turn = ""
 

@@ -2,9 +2,11 @@
 
 import itertools
 import multiprocessing
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from random import Random
 
@@ -16,7 +18,8 @@ EVENTS_PER_SECOND = 10_000
 
 @contextmanager
 def streaming(root: Path, seed: int, experiments: int = 2) -> Iterator[None]:
-    agent = multiprocessing.Process(target=_stream, args=(root, Random(-seed - 0.5), experiments))
+    random = Random(f"{seed} {len(os.listdir(root / 'sessions'))}")  # new sessions each time
+    agent = multiprocessing.Process(target=_stream, args=(root, random, experiments))
     agent.start()
     try:
         time.sleep(10)  # until every session is under way, and watched
@@ -30,7 +33,7 @@ def streaming(root: Path, seed: int, experiments: int = 2) -> Iterator[None]:
 def _stream(root: Path, random: Random, experiments: int) -> None:
     logs = []
     for _ in range(SESSIONS):
-        session = Session(random, PROFILES["streaming"])
+        session = Session(random, PROFILES["streaming"], start=datetime.now(UTC))
         log_path(root, session.id).parent.mkdir()
         turns = itertools.chain.from_iterable(iter(session.turn, None))
         lines = itertools.chain(session.opening(draw_arms(random, experiments)), turns)
