@@ -65,6 +65,7 @@ class Scheduler:
         self._problems = problems
         self._clock = clock
         self._polled: dict[SessionKey, None] = {}
+        self._watched: set[SessionKey] = set()
         self._backlog: Queue = {}
         self._recounting: Queue = {}
         self._to_recount: Iterator[SessionKey] | None = None
@@ -146,7 +147,7 @@ class Scheduler:
 
     def _find(self, *, everything: bool) -> list[SessionKey]:
         problems = Problems()
-        keys = self._sweep.sweep(self._clock(), problems, everything=everything)
+        keys = self._sweep.sweep(self._clock(), problems, self._watched, everything=everything)
         self._problems.report_all(problems)
         self._health.sessions = len(self._sweep) + self._tailer.count_traced()
         return keys
@@ -156,8 +157,8 @@ class Scheduler:
         if self._notifier:
             recent = self._sweep.recent(now)
             quiet = {key for key, changed in recent.items() if now - changed > ACTIVE_SECONDS}
-            watched = self._notifier.watch(self._sweep.agent_folders(), quiet, now)
-            self._polled = {key: None for key in recent if key not in watched}
+            self._watched = self._notifier.watch(self._sweep.agent_folders(), quiet, now)
+            self._polled = {key: None for key in recent if key not in self._watched}
 
     def _continue_recount(self) -> None:
         room = max(_SLICE_SESSIONS - len(self._recounting), 0)

@@ -63,6 +63,7 @@ class FolderSource(Source, Protocol):
     """A source whose sessions are folders under a root."""
 
     root: str
+    probe_cost: int  # how many times as long `probe` takes as a look at one file
 
     def agent_folders(self, problems: Problems) -> dict[str, str]:
         """For each agent, the folder that holds its sessions' folders."""

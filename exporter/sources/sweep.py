@@ -1,12 +1,13 @@
 """Finds new, changed and deleted sessions by polling. This is the truth; notifications are hints.
 
-Recent sessions are checked on every sweep. Idle ones are checked in rotation, a fixed number each
-sweep. A change is reported once, so the caller must go on to read the session.
+Recent sessions are checked on every sweep, or on every few while notifications watch them. Idle
+ones are checked in rotation, a fixed number each sweep. A change is reported once, so the caller
+must go on to read the session.
 """
 
 import heapq
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
@@ -19,9 +20,11 @@ from exporter.sources.source import MISSING, UNSURE, FolderSource
 
 RECENT_SECONDS = 3600
 MAX_RECENT = 512
-# At two sweeps a second, a rotation takes under 5 s for 10,000 sessions, and a minute for 100,000.
+_WATCHED_PER_SWEEP = 64
+# These are probes of one file. At two sweeps a second, a rotation takes under 5 s for 10,000
+# sessions, and 80 s for 100,000.
 _IDLE_PER_SWEEP = 1150
-_IDLE_PER_SWEEP_IF_LARGE = 875
+_IDLE_PER_SWEEP_IF_LARGE = 625
 _LARGE = 12_000
 # A folder is listed less often the more sessions it has. These are sessions listed per second.
 _LISTING_RATE_IF_CHANGED = 250_000
@@ -78,6 +81,7 @@ class Sweep:
         self._folders: dict[Agent, _AgentFolder] = {}
         self._recent: dict[SessionKey, float] = {}
         self._rotation: list[tuple[Agent, list[str]]] = []  # those that it has yet to reach
+        self._watched_rotation: list[SessionKey] = []  # likewise, of the watched sessions
         self._known_problems: set[tuple[object, str]] = set()
 
     def __len__(self) -> int:
@@ -127,9 +131,14 @@ class Sweep:
         self._recent = {key: at if at < now else now for key, at in newest if at > since}
         return dict(self._recent)
 
-    def sweep(self, now: float, problems: Problems, *, everything: bool) -> list[SessionKey]:
+    def sweep(
+        self, now: float, problems: Problems, watched: Set[SessionKey], *, everything: bool
+    ) -> list[SessionKey]:
         """The sessions that need reading, the recent ones first."""
-        due = self.changed(self.recent(now), now, or_unsure=True)
+        rotation = self._watched_rotation or list(watched)
+        taken, self._watched_rotation = rotation[:_WATCHED_PER_SWEEP], rotation[_WATCHED_PER_SWEEP:]
+        unwatched = [key for key in self.recent(now) if key not in watched]
+        due = self.changed(unwatched + taken, now, or_unsure=True)
         due += self._came_or_went(now, problems, everything)
         for agent, ids in self._all_ids() if everything else self._next_in_rotation():
             due += self._probe(agent, ids, now, or_unsure=True, find_recent=everything)
@@ -182,14 +191,17 @@ class Sweep:
 
     def _next_in_rotation(self) -> Iterator[tuple[Agent, list[str]]]:
         count = len(self)
-        wanted = min(count, _IDLE_PER_SWEEP if count < _LARGE else _IDLE_PER_SWEEP_IF_LARGE)
-        while wanted > 0:
+        probes = _IDLE_PER_SWEEP if count < _LARGE else _IDLE_PER_SWEEP_IF_LARGE
+        while count > 0:
             self._rotation = self._rotation or self._all_ids()
             agent, ids = self._rotation[-1]
+            cost = self._sources[agent[0]].probe_cost
+            if not (wanted := min(count, probes // cost)):
+                return
             taken, ids[-wanted:] = ids[-wanted:], []
             if not ids:
                 self._rotation.pop()
-            wanted -= len(taken)
+            count, probes = count - len(taken), probes - cost * len(taken)
             yield agent, taken
 
     def _came_or_went(self, now: float, problems: Problems, everything: bool) -> list[SessionKey]:

@@ -9,6 +9,7 @@ import pytest
 from exporter.pipeline.scheduler import ACTIVE_SECONDS, SWEEP_SECONDS, TICK_SECONDS
 from exporter.pipeline.streaming import PUT_OFF_SECONDS
 from exporter.sources.agent_sdk.source import AgentSdk
+from exporter.sources.notifier import Notifier
 from tests.support.process import eventually
 
 TICK = TICK_SECONDS + 0.001
@@ -111,6 +112,18 @@ def test_a_write_that_leaves_the_stamp_as_it_was_is_read_by_the_sweep(rig, monke
     rig.start()
     log.turn()
     assert rig.step()("turns_total") == 1
+
+
+def test_a_watched_session_is_swept_in_turn_when_no_notification_comes(rig, monkeypatch):
+    monkeypatch.setattr(Notifier, "watch", lambda self, agents, sessions, now: sessions)
+    monkeypatch.setattr("exporter.sources.sweep._WATCHED_PER_SWEEP", 1)
+    monkeypatch.setattr("exporter.sources.sweep._IDLE_PER_SWEEP", 0)
+    logs = [rig.log(f"ses_{number}").start() for number in range(3)]
+    rig.start(notifications=True)
+    rig.step(ACTIVE_SECONDS + 1)
+    for log in logs:
+        log.turn()
+    assert [rig.step()("turns_total") for _ in logs] == [1, 2, 3]
 
 
 @pytest.mark.slow

@@ -33,6 +33,7 @@ _decode_cursor = json.Decoder(tuple[Bookmark, Memory] | None).decode
 
 class AgentSdk:
     name = "sdk"
+    probe_cost = 1
 
     def __init__(self, root: str, max_line: int, assignment: Sequence[str], prices: Prices) -> None:
         self.root = root

@@ -24,6 +24,7 @@ _decode_cursor = json.Decoder(Cursor | None).decode
 
 class OpenHands:
     name = "openhands"
+    probe_cost = 5
 
     def __init__(
         self, root: str, max_bytes: int, prices: Prices, clock: Callable[[], float] = time.time
