@@ -199,7 +199,7 @@ def parse_experiment(definition: object) -> Experiment:
             raise ConfigError("belongs under `decision`", key)
         if key not in KEYS:
             raise ConfigError(f"unknown setting{suggestion(key, KEYS)}", key)
-    if not fields.get("variants") and fields.keys() <= {"name", "variants"}:
+    if not any(value for key, value in fields.items() if key != "name"):  # it says nothing
         raise ConfigError("an experiment needs at least two variants", "variants")
     variants = convert_each(fields.pop("variants", None), _parse_variant, "variants")
     derive = convert_each(fields.pop("derive", None), Derive.parse, "derive")

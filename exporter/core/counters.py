@@ -98,9 +98,9 @@ TOOL_RESULT = "toolResult:"
 TOOL_ERROR = "toolError:"
 FAILURE_CODE = "failureCode:"
 MODEL_COST = "modelCost:"
-MAX_TOOLS = 100  # and as many codes, and models
+MAX_NAMES = 100  # of tools, of failure codes and of models
 UNKNOWN = "unknown"  # what is shown for the part of a total that has no name
-_OTHER_TOOL = "other"
+_OTHER = "other"
 # A name can be made up by a model, or be an error's message. So only what looks like an identifier
 # is kept, and for a tool, a title of up to three words.
 _TOOL_NAME = re.compile(r"(?=.{1,64}\Z)[\w.:/-]+( [\w.:/-]+){0,2}", re.ASCII)
@@ -110,31 +110,32 @@ _NAMES = {
     FAILURE_CODE: re.compile(r"[\w.:-]{1,64}", re.ASCII),
     MODEL_COST: re.compile(r"[\w.:/@+~-]{1,200}", re.ASCII),
 }
-_BY_TOOL = tuple(_NAMES)
+_PREFIXES = tuple(_NAMES)
 
 
-def tool_key(prefix: str, tool: str) -> str:
-    return _key(prefix, tool) if len(tool) <= 200 else prefix + _OTHER_TOOL
+def named_key(prefix: str, name: str) -> str:
+    """A name that is too long to keep is not cached either."""
+    return _key(prefix, name) if len(name) <= 200 else prefix + _OTHER
 
 
 @lru_cache(4096)
 def _key(prefix: str, name: str) -> str:
-    return prefix + (name if _NAMES.get(prefix, _TOOL_NAME).fullmatch(name) else _OTHER_TOOL)
+    return prefix + (name if _NAMES.get(prefix, _TOOL_NAME).fullmatch(name) else _OTHER)
 
 
-def by_tool(prefix: str, counts: Counts) -> dict[str, int]:
+def by_name(prefix: str, counts: Counts) -> dict[str, int]:
     return {key.removeprefix(prefix): n for key, n in counts.items() if key.startswith(prefix)}
 
 
-def cap_tools(counts: Counts, known: Counts) -> Counts:
-    """`counts`, with the tools that do not fit beside those of `known` moved to `other`."""
-    if len(counts) + len(known) <= MAX_TOOLS:
+def cap_names(counts: Counts, known: Counts) -> Counts:
+    """`counts`, with the names that do not fit beside those of `known` moved to `other`."""
+    if len(counts) + len(known) <= MAX_NAMES:
         return counts
     capped = dict(counts)
-    for prefix in _BY_TOOL:
-        other = prefix + _OTHER_TOOL
+    for prefix in _PREFIXES:
+        other = prefix + _OTHER
         if new := [k for k in counts if k not in known and k.startswith(prefix) and k != other]:
-            room = MAX_TOOLS - sum(key.startswith(prefix) for key in known if key != other)
+            room = MAX_NAMES - sum(key.startswith(prefix) for key in known if key != other)
             for key in new[max(room, 0) :]:
                 capped[other] = capped.pop(key) + capped.get(other, 0)
     return capped

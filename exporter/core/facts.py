@@ -129,6 +129,7 @@ class FailedWith(Struct, gc=False):
     """Why a turn failed. It is said at most once for a turn, and never for a cancelled one."""
 
     code: str
+    turns: int = 1  # -1 takes it back, when the failure proves to be a cancellation
 
 
 class TurnRanOn(Struct, gc=False):

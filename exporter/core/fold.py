@@ -11,9 +11,9 @@ from exporter.core.counters import (
     MODEL_COST,
     TOOL_ERROR,
     TOOL_RESULT,
-    cap_tools,
+    cap_names,
     duration_key,
-    tool_key,
+    named_key,
 )
 from exporter.core.counts import Counts, accumulate, add
 from exporter.core.departures import Departure, Final
@@ -51,7 +51,7 @@ class Folded:
 
     def finish(self) -> None:
         self._settle_between_turns()
-        self.session.running = self._running and cap_tools(self._running, self.session.settled)
+        self.session.running = self._running and cap_names(self._running, self.session.settled)
 
     def _started(self, fact: facts.Started) -> None:
         session = self.session
@@ -98,7 +98,7 @@ class Folded:
             session.arms = {**session.arms, fact.experiment: membership}
 
     def _so_far(self) -> Counts:
-        counts = add(self.session.settled, cap_tools(self._running, self.session.settled))
+        counts = add(self.session.settled, cap_names(self._running, self.session.settled))
         return {key: n for key, n in counts.items() if key != "openTurns"}
 
     def _left(self, fact: facts.Left, is_move: bool = False) -> None:
@@ -158,10 +158,10 @@ class Folded:
     def _tools_used(self, fact: facts.ToolsUsed) -> None:
         self._add("toolCalls", fact.calls)
         for tool, results in fact.results.items():
-            self._add(tool_key(TOOL_RESULT, tool), results)
+            self._add(named_key(TOOL_RESULT, tool), results)
         for tool, errors in fact.errors.items():
             self._add("toolErrors", errors)
-            self._add(tool_key(TOOL_ERROR, tool), errors)
+            self._add(named_key(TOOL_ERROR, tool), errors)
 
     def _used(self, fact: facts.Used) -> None:
         running, get = self._running, self._running.get
@@ -176,10 +176,10 @@ class Folded:
         self._add("estimatedCostUsd", fact.cost)
 
     def _spent_on(self, fact: facts.SpentOn) -> None:
-        self._add(tool_key(MODEL_COST, fact.model), fact.cost)
+        self._add(named_key(MODEL_COST, fact.model), fact.cost)
 
     def _failed_with(self, fact: facts.FailedWith) -> None:
-        self._add(tool_key(FAILURE_CODE, fact.code), 1)
+        self._add(named_key(FAILURE_CODE, fact.code), fact.turns)
 
     def _unpriced(self, fact: facts.Unpriced) -> None:
         self._add("unpricedTurns" if fact.status == "completed" else "unpricedFailures", 1)
@@ -277,7 +277,7 @@ class Folded:
 
     def _settle(self) -> None:
         session = self.session
-        session.settled = add(session.settled, cap_tools(self._running, session.settled))
+        session.settled = add(session.settled, cap_names(self._running, session.settled))
         session.running, session.is_in_turn = {}, False
         session.settlements += 1
         self._running = {}

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from exporter.core.bridge import DAY, Arm, ArmKey, Bridge
 from exporter.core.buckets import Buckets, outcome_keys
-from exporter.core.counters import cap_tools
+from exporter.core.counters import cap_names
 from exporter.core.counts import Counts, add
 from exporter.core.facts import MAX_AGENTS
 from exporter.core.outcomes import MAX_OUTCOMES, outcome_of, outcome_ratio
@@ -187,11 +187,11 @@ def _sum(arm: Arm, delta: Arm, started: float, now: float) -> Arm:
         *oldest, kept = sorted(days)[: len(days) - MAX_DAYS + 1]
         for day in oldest:
             days[kept] = add_sums(days[kept], days.pop(day))
-    settled = add(arm.settled, cap_tools(delta.settled, arm.settled))
-    folded = add(arm.folded, cap_tools(delta.folded, arm.folded))
-    history = add(arm.history, cap_tools(delta.history, settled))
+    settled = add(arm.settled, cap_names(delta.settled, arm.settled))
+    folded = add(arm.folded, cap_names(delta.folded, arm.folded))
+    history = add(arm.history, cap_names(delta.history, settled))
     outcomes = tuple(dict.fromkeys((*arm.outcomes, *delta.outcomes)))
-    late = add(arm.late, cap_tools(delta.late, settled))
+    late = add(arm.late, cap_names(delta.late, settled))
     buckets = arm.buckets
     if more := delta.buckets:
         buckets = (buckets or Buckets(more.bucketing)).plus(more, int(now // DAY))

@@ -7,7 +7,7 @@ have the sign, and the few others are decoded and checked.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from exporter.core.counters import FAILURE_CODE, TOOL_ERROR, UNKNOWN, by_tool
+from exporter.core.counters import FAILURE_CODE, TOOL_ERROR, UNKNOWN, by_name
 from exporter.core.metrics import error_turns
 from exporter.core.plan import Plan
 from exporter.core.session import Membership, Session
@@ -30,7 +30,7 @@ def failure_code(code: str) -> Sign:
 
     def is_in(session: Session, _: str, membership: Membership) -> bool:
         counts = session.folded_for(membership)
-        named = (n for name, n in by_tool(FAILURE_CODE, counts).items() if name != UNKNOWN)
+        named = (n for name, n in by_name(FAILURE_CODE, counts).items() if name != UNKNOWN)
         return error_turns(counts) > sum(named)
 
     return Sign((_above_zero("turnFailures"),), is_in)

@@ -11,7 +11,7 @@ from exporter.core.counters import (
     TOOL_ERROR,
     TOOL_RESULT,
     Series,
-    by_tool,
+    by_name,
     scaled,
 )
 from exporter.core.counts import subtract
@@ -78,7 +78,7 @@ def _points(snapshot: Snapshot, arm: Arm, with_history: bool) -> Iterator[tuple[
     duration.buckets = tuple(counts.get(key, 0) for key in DURATION_KEYS)
     yield "turn_duration_seconds", duration
     # A tool's series exists at 0 from its first call, so that `increase()` sees its first error.
-    for tool in by_tool(TOOL_RESULT, arm.folded) | by_tool(TOOL_ERROR, counts):
+    for tool in by_name(TOOL_RESULT, arm.folded) | by_name(TOOL_ERROR, counts):
         yield "tool_errors_by_tool_total", point(TOOL_ERROR + tool, tool=tool)
     for rule in snapshot.plan.complete_rules_of(experiment):
         which = {"name": rule.name, "revision": str(rule.revision)}

@@ -12,7 +12,7 @@ from exporter.core.counters import (
     MODEL_COST,
     NANO,
     UNKNOWN,
-    by_tool,
+    by_name,
 )
 from exporter.core.counts import Counts
 from exporter.core.metrics import error_turns
@@ -36,7 +36,7 @@ class TurnTime(Struct, rename="camel"):
 
 def ranked(prefix: str, counts: Counts, total: int = 0) -> dict[str, int]:
     """The largest first. What they lack of `total` is `unknown`."""
-    parts = by_tool(prefix, counts)
+    parts = by_name(prefix, counts)
     if (rest := total - sum(parts.values())) > 0:
         parts[UNKNOWN] = parts.get(UNKNOWN, 0) + rest
     return dict(sorted(((k, n) for k, n in parts.items() if n > 0), key=lambda p: (-p[1], p[0])))

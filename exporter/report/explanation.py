@@ -6,7 +6,7 @@ from itertools import chain
 from msgspec import structs
 
 from exporter.analysis.evidence import Design
-from exporter.analysis.parts import Parts, arms_by_day
+from exporter.analysis.subsets import Subsets, arms_by_day
 from exporter.analysis.summary import summaries
 from exporter.config.experiment import Experiment, file_of, segment_keys
 from exporter.core.bridge import DAY, Arm
@@ -110,12 +110,12 @@ class Explainer:
 
     def add_history(self, result: ExperimentResult, by_day: RowSums | None) -> None:
         """Where users are the unit, it needs the rows' sums `by_day`."""
-        if not (parts := self._parts(result)):
+        if not (subsets := self._subsets(result)):
             return
-        if parts.findings.unit != "user":
-            days = arms_by_day(self._snapshot, parts.whole)
+        if subsets.findings.unit != "user":
+            days = arms_by_day(self._snapshot, subsets.whole)
         elif by_day:
-            found = by_day.arms(parts.whole.agent, result.name)
+            found = by_day.arms(subsets.whole.agent, result.name)
             days = {day: arms for day, arms in found.items() if isinstance(day, int)}
         else:
             return
@@ -125,7 +125,7 @@ class Explainer:
                 sum(arm.sessions for arm in findings.arms.values()),
                 comparison_results(findings, result.names, self._file(result)),
             )
-            for day, findings in parts.history(days)
+            for day, findings in subsets.history(days)
         ]
 
     def add_segments(self, result: ExperimentResult, sums: RowSums, whose: str = "") -> None:
@@ -134,16 +134,16 @@ class Explainer:
         if sums.key not in analysis.segment_keys:
             return
         analysis.segments = []
-        if not (parts := self._parts(result)):
+        if not (subsets := self._subsets(result)):
             return
-        found = list(_largest(sums.arms(parts.whole.agent, result.name)))
+        found = list(_largest(sums.arms(subsets.whole.agent, result.name)))
         for value, arms in found:
-            findings = parts.segment(arms, among=len(found) * len(analysis.segment_keys))
+            findings = subsets.segment(arms, among=len(found) * len(analysis.segment_keys))
             analysis.segments.append(
                 Segment(
                     value=value or None,
                     title="(other values)" if value is _OTHER else value or "(no value)",
-                    arms=list(arm_results(findings, parts.whole.design).values()),
+                    arms=list(arm_results(findings, subsets.whole.design).values()),
                     comparisons=comparison_results(findings, result.names, self._file(result)),
                 )
             )
@@ -153,9 +153,9 @@ class Explainer:
             f"{analysis.alpha:g}, and never make a decision."
         )
 
-    def _parts(self, result: ExperimentResult) -> Parts | None:
+    def _subsets(self, result: ExperimentResult) -> Subsets | None:
         whole = self._summaries.get((result.agent or "", result.name))
-        return Parts(whole, self._snapshot.plan, self._now) if whole else None
+        return Subsets(whole, self._snapshot.plan, self._now) if whole else None
 
     def _file(self, result: ExperimentResult) -> str:
         return file_of(result.name, self._experiments.get(result.name))

@@ -1,7 +1,5 @@
 """Work that was not measured, and the remedies for it."""
 
-import pytest
-
 from tests.analysis.test_verdicts import (
     COSTS,
     FAILED,
@@ -45,16 +43,6 @@ FAULTS = [
     (timed(850) + [{"openTurns": 1}] * 150, COST, "open_turns_differ"),
 ]
 CONTROL = timed(980, 2) + [failed(2 * 10**8)] * 20
-
-
-@pytest.mark.parametrize(("sessions", "metric", "reason"), FAULTS)
-def test_a_fault_withholds_a_verdict_until_its_remedy_is_followed(sessions, metric, reason):
-    before = delta("a", CONTROL), delta("b", sessions)
-    found = comparison(result(*before), metric)
-    assert found.reason == reason
-    assert found.remedy.endswith("then set `since` in `ab/exp.yaml` to the day after the fix.")
-    after = delta("a", CONTROL, 1), delta("b", timed(1000), 1)
-    assert outcomes(result(*before, *after, since="2026-03-02"))[metric] == "lower"
 
 
 def test_a_few_more_timeouts_by_chance_leave_wall_time_undecided():

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from exporter.core.counters import MAX_TOOLS
+from exporter.core.counters import MAX_NAMES
 from exporter.core.snapshot import MAX_DAYS
 from tests.support.logs import START
 
@@ -151,12 +151,12 @@ def test_tool_errors_past_the_limit_on_tools_go_to_other(rig):
     for number in range(3):
         log = rig.log(f"ses_{number}").start()
         results = [
-            {"toolName": f"tool_{number}_{n}", "isError": True} for n in range(MAX_TOOLS + 5)
+            {"toolName": f"tool_{number}_{n}", "isError": True} for n in range(MAX_NAMES + 5)
         ]
         log.append(*(log.line("action.result", result) for result in results)).turn(tools=0)
         scrape = rig.settle()
-    assert len(scrape.series("tool_errors_by_tool_total")) == MAX_TOOLS + 1
-    assert scrape("tool_errors_by_tool_total") == scrape("tool_errors_total") == 3 * (MAX_TOOLS + 5)
+    assert len(scrape.series("tool_errors_by_tool_total")) == MAX_NAMES + 1
+    assert scrape("tool_errors_by_tool_total") == scrape("tool_errors_total") == 3 * (MAX_NAMES + 5)
 
 
 def test_sums_by_day_are_bounded_and_still_add_up(rig):

@@ -26,7 +26,7 @@ PLANS = [
 amounts = st.integers(0, 10**12)
 times = st.sampled_from([START + timedelta(seconds=s) for s in (0, 100, 4000, 90_000)])
 statuses = st.sampled_from(["completed", "failed", "cancelled"])
-by_tool = st.dictionaries(st.sampled_from(["search", "read"]), st.integers(1, 3))
+by_name = st.dictionaries(st.sampled_from(["search", "read"]), st.integers(1, 3))
 assignments = st.builds(
     facts.Assigned,
     st.sampled_from(["early", "late"]),
@@ -37,7 +37,7 @@ assignments = st.builds(
 any_fact = st.one_of(
     assignments,
     st.builds(facts.TurnStarted, times),
-    st.builds(facts.ToolsUsed, st.integers(0, 3), by_tool, by_tool),
+    st.builds(facts.ToolsUsed, st.integers(0, 3), by_name, by_name),
     st.builds(facts.Used, *[amounts] * 5),
     st.builds(facts.Unpriced, statuses, amounts),
     st.builds(facts.TurnEnded, statuses, times, st.none() | amounts, st.none() | times),

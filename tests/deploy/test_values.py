@@ -52,6 +52,8 @@ def test_the_schema_follows_the_config_types():
         ("experimentFiles: {e.txt: x}", "e.txt"),
         ("experiments: {e: {variants: {a: {}, b: {}}}}", "control"),
         (experiment(variants="{a: {}}"), "variants"),
+        ("experiments: {e: {split: {by: random}}}", "variants"),
+        (experiment("segments: [userId]"), "segments"),
         (experiment(variants="{a: {}, b/c: {}}"), "b/c"),
         (experiment(variants="{a: {}, b: {lable: B}}"), "lable"),
         (experiment(variants="{a: {}, b: {label: 1.10}}"), "label"),
@@ -171,6 +173,7 @@ def test_text_and_numbers_reach_the_exporter_unchanged(each_helm, tmp_path):
         settings: {max_line_bytes: 68719476736, sample_retention_days: 0.0000001}
         experiments:
           old: {retired: true}
+          discovered: {since: 2026-03-02, segments: [plan]}
           typed:
             control: "on"
             since: 2026-03-01
@@ -196,6 +199,7 @@ def test_text_and_numbers_reach_the_exporter_unchanged(each_helm, tmp_path):
     assert (pod.volume("ab-experiments") / "whole.yaml").read_text() == text
     assert (config.settings.max_line_bytes, config.settings.sample_retention_days) == (2**36, 1e-7)
     assert config.declared.experiments["old"].retired
+    assert str(config.declared.experiments["discovered"].since) == "2026-03-02"
     tagged = config.declared.experiments["A name with spaces"]
     assert tagged.variants["a"].plugins[0].ref == "1.10"
     assert (tagged.variants["b"].label, tagged.variants["b"].description) == ("=", "<< é😀")

@@ -11,6 +11,16 @@ from exporter.cli import main
 from tests.support.logs import START, USAGE
 from tests.support.rig import Folders
 
+# What only a fleet has, and what no series holds. A decision's `action` needs the config's split.
+_DIFFER = (
+    "fleet",
+    "action",
+    "history",
+    "toolCallsByTool",
+    "failuresByCode",
+    "costUsdByModel",
+    "turnTime",
+)
 SESSIONS = 180
 EXPERIMENT = """
 variants: {a: {label: First}, b: {}}
@@ -78,5 +88,5 @@ def _leaves(value, path=()):
     if not isinstance(value, dict | list):
         return {path: value}
     items = value.items() if isinstance(value, dict) else enumerate(value)
-    parts = (_leaves(item, (*path, key)) for key, item in items if key != "fleet")
+    parts = (_leaves(item, (*path, key)) for key, item in items if key not in _DIFFER)
     return {place: leaf for part in parts for place, leaf in part.items()}

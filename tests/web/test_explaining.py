@@ -11,7 +11,7 @@ from pytest import approx
 
 from exporter import Recorder
 from exporter.cli import main
-from exporter.core.counters import MAX_TOOLS
+from exporter.core.counters import MAX_NAMES
 from exporter.report.explanation import MAX_SEGMENTS, MAX_VALUES
 from tests.support.logs import START
 
@@ -203,12 +203,12 @@ def test_codes_are_bounded_and_the_tool_that_fails_most_comes_first(rig):
     log = rig.log().start()
     for tool in [f"tool_{n}" for n in range(25)] + ["late"] * 35:
         log.append(log.line("action.result", {"toolName": tool, "isError": True}))
-    log.append(*(log.line("turn.failed", {"code": f"e{n}"}, f"t{n}") for n in range(MAX_TOOLS + 9)))
+    log.append(*(log.line("turn.failed", {"code": f"e{n}"}, f"t{n}") for n in range(MAX_NAMES + 9)))
     rig.start()
     variant = get(rig)["experiments"][0]["variants"][0]
     assert next(iter(variant["toolErrorsByTool"].items())) == ("late", 35)
     assert (len(variant["failuresByCode"]), variant["failuresByCode"]["other"]) == (
-        MAX_TOOLS + 1,
+        MAX_NAMES + 1,
         9,
     )
 

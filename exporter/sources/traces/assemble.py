@@ -227,7 +227,7 @@ class _Trace:
             elif span.has_error and kind in _AGENTS:
                 is_whole_agent = kind is Kind.AGENT or within in (Kind.PLAIN, Kind.TOOL)
                 if is_whole_agent and not tool:
-                    has_failed = True
+                    has_failed, turn.error = True, turn.error or span.error
                 elif is_whole_agent and tool and not (tool.is_cancelled or span.is_cancelled):
                     self._add_tool(turn, tool, has_error=True)
             for child in children:

@@ -8,7 +8,7 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from exporter.core.counters import NANO, tool_key
+from exporter.core.counters import FAILURE_CODE, NANO, named_key
 from exporter.core.facts import MAX_DOLLARS, MAX_NAME_LENGTH, MAX_TOKENS
 from exporter.core.problems import Dropped, Problems
 from exporter.core.users import bucket_of, user_name
@@ -123,6 +123,8 @@ class _Reader:
         span.start, span.end = raw.start_time_unix_nano // 1000, raw.end_time_unix_nano // 1000
         reason = value(found["finish_reason"]) if "finish_reason" in found else None
         span.has_error = status.code in _ERROR
+        if "error" in found:
+            span.error = _error(_text(value(found["error"])))
         span.is_cancelled = (
             "cancellation" in found
             or reason == spellings.CANCELLED_REASON
@@ -135,7 +137,7 @@ class _Reader:
         elif kind is Kind.TOOL and raw.name == spellings.MERGED_TOOLS:
             span.kind = Kind.OTHER
         elif kind is Kind.TOOL:
-            span.tool = tool_key("", _text(value(found["tool"]) if "tool" in found else None))
+            span.tool = named_key("", _text(value(found["tool"]) if "tool" in found else None))
 
     def _call(self, span: Span, found: dict[str, Any]) -> Call:
         model = _text(self._value(found["model"])) if "model" in found else ""
@@ -163,6 +165,7 @@ class _Reader:
                 flags.append(self._flag(fields))
             elif span.kind and "exception" in fields:
                 span.is_cancelled |= fields["exception"].endswith(spellings.CANCELLING_EXCEPTIONS)
+                span.error = span.error or _error(fields["exception"])
         span.flags = tuple(dict.fromkeys(filter(None, flags)))
 
     def _flag(self, fields: dict[str, str]) -> Flag | None:
@@ -204,6 +207,10 @@ def _text(value: Value) -> str:
     if isinstance(value, str):
         return value
     return str(value).lower() if isinstance(value, int) else ""
+
+
+def _error(name: str) -> str:
+    return name and named_key(FAILURE_CODE, name).removeprefix(FAILURE_CODE)
 
 
 def _id(value: Value) -> str:

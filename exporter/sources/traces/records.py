@@ -48,6 +48,7 @@ class Span(Struct, array_like=True, omit_defaults=True, gc=False):
     tool: str = ""
     flags: tuple[Flag, ...] = ()
     bucket: int | None = None  # of the user that it names
+    error: str = ""  # its type, never its message
 
 
 class Turn(Struct, array_like=True, gc=False):
@@ -66,6 +67,7 @@ class Turn(Struct, array_like=True, gc=False):
     tools: dict[str, tuple[str, bool]] = {}  # by span id: the name, and if it gave an error
     bucket: int | None = None  # of the user that its spans name
     flag_bucket: int | None = None  # of the user that a flag was evaluated for
+    error: str = ""  # the type of the first that failed it
 
 
 class Change(Struct, array_like=True, gc=False):

@@ -11,6 +11,7 @@ from exporter.core.facts import (
     Assigned,
     Estimated,
     Fact,
+    FailedWith,
     InBucket,
     SessionKey,
     SpentOn,
@@ -124,6 +125,8 @@ class Traces:
             return
         if self._is_unpriced(turn, start) and not self._is_unpriced(before, start):
             yield Unpriced(turn.status, elapsed if is_timed else 0)
+        if (code := _code(turn)) != (former := _code(before)):
+            yield FailedWith(code) if code else FailedWith(former, -1)
         if before.status is None:
             opened = None if turn.open_since is None else _time(turn.open_since)
             yield TurnEnded(turn.status, _time(turn.end), elapsed if is_timed else None, opened)
@@ -156,6 +159,10 @@ def _assignments(turn: Turn, cursor: _Cursor) -> list[Fact]:
     if is_first:
         cursor.first_start = turn.start
     return [Assigned(*arm, _time(turn.start), whole_log=is_first) for arm in turn.arms.items()]
+
+
+def _code(turn: Turn) -> str:
+    return turn.error if turn.status == "failed" else ""
 
 
 def _tools(turn: Turn, before: Turn) -> ToolsUsed:

@@ -31,6 +31,7 @@ ATTRIBUTES = {
     ),
     "cost": ("operation.cost", "llm.cost.total"),
     "finish_reason": ("gen_ai.response.finish_reasons", "llm.finish_reason"),
+    "error": ("error.type",),
     "tool": ("gen_ai.tool.name", "tool.name"),
     # Of these, it only matters that they are there.
     "answer": ("output.value",),

@@ -1,4 +1,4 @@
-"""The analysis of a part of an experiment's sessions: a segment, or those up to some day."""
+"""The analysis of a subset of an experiment's sessions: a segment, or those up to some day."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
@@ -19,8 +19,8 @@ MAX_POINTS = 30
 _OF_THE_SPLIT = (Reason.shares_moved, Reason.sample_ratio_mismatch, Reason.unknown_unit)
 
 
-class Parts:
-    """A part has the whole's arms, control and metrics, whichever of them its sessions have."""
+class Subsets:
+    """A subset has the whole's arms, control and metrics, whichever of them its sessions have."""
 
     def __init__(self, whole: Summary, plan: Plan, now: float) -> None:
         self.whole = whole
