@@ -193,7 +193,7 @@ class AgentSdk:
         folder = files.open_folder(self.root, *path)
         try:
             if problems is not None and (others := _other_logs(where := self._folder(key))):
-                names = ", ".join(map(repr, others[:10]))
+                names = ", ".join(map(repr, sorted(others)[:10]))
                 problems.add(Dropped.unread_file, f"{names} in {where!r}", len(others))
             return files.open_file(folder, LOG)
         finally:
@@ -205,7 +205,7 @@ def _other_logs(folder: str) -> list[str]:
         names = os.listdir(folder)
     except OSError:  # its log may be readable all the same
         return []
-    return sorted(filter(_LIKE_A_LOG.match, set(names) - {LOG}))
+    return [name for name in names if name != LOG and _LIKE_A_LOG.match(name)]
 
 
 def _is_event(tail: bytes) -> bool:

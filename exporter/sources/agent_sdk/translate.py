@@ -12,7 +12,6 @@ from exporter.core.facts import (
     MAX_NAME_LENGTH,
     MAX_OPEN_TURNS,
     Assigned,
-    Fact,
     FailedWith,
     InBucket,
     Left,
@@ -83,12 +82,10 @@ class Translator:
         self._session_id = session_id
         self._modified = modified
         self._pending = PendingFacts()
+        self.facts = self._pending.facts
         self._handlers = _HANDLERS | {assignment[0]: Translator._assigned}
         self._block = _NO_BLOCK
         self._line = 0  # its number in the block
-
-    def facts(self) -> list[Fact]:
-        return self._pending.facts()
 
     def feed(self, offset: int, text: memoryview) -> None:
         self._block = block = Block(offset, text, self._skips_deltas)
@@ -152,7 +149,8 @@ class Translator:
         if is_assignment and arms and (arm := self._arm_in(text)):
             arms.pop(arm[0], None)  # its own assignment stands
         elif event.type in _HANDLERS and event.type != "session.started":
-            self.facts().extend(Assigned(*arm, self._time_of(event)) for arm in arms.items())
+            for arm in arms.items():
+                self.facts().append(Assigned(*arm, self._time_of(event)))
             self._memory.inherited = None
         return False
 
