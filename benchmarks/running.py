@@ -7,6 +7,7 @@ import re
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import closing
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -17,12 +18,16 @@ import psutil
 from benchmarks import traffic
 from benchmarks.measure import Bench, core_share, p99, row, serving
 from benchmarks.state_root import experiment_names
+from exporter.ledger.schema import FILE
+from exporter.ledger.view import LedgerView
 from exporter.pipeline.scheduler import ACTIVE_SECONDS
 from exporter.sources.sweep import MAX_RECENT
 from tests.support.logs import Log
 from tests.support.process import Served, eventually
 
 TOKEN = {"AB_EXPORTER_TOKEN": "bench"}
+# Calls a function that ends a turn, and waits for a scrape to show the turn.
+Seen = Callable[[Callable[[], object]], None]
 
 
 def restart(bench: Bench) -> None:
@@ -67,8 +72,12 @@ def under_load(bench: Bench) -> None:
         with traffic.streaming(root, bench.seed, experiments=20):
             row(f"{what}: CPU", f"{core_share(served, bench.seconds):.1%} of a core")
             log = Log(root, f"probe_{time.time_ns()}", start=datetime.now(UTC))
-            latency = _of_streaming_turns(served, log.start({"probe": "a"}), 200)
-            row(f"{what}: turn to scrape", latency)
+            log.start({"probe": "a"})
+            with closing(LedgerView(_data_of(root) / FILE)) as view:
+                latency = _of_streaming_turns(log, 200, _scraped_once_stored(served, view))
+            row(f"{what}: turn to scrape, scraped once the turn is stored", latency)
+            latency = _of_streaming_turns(log, 100, _until_scraped(served))
+            row(f"{what}: turn to scrape, scraped without a pause", latency)
 
 
 def freshness(bench: Bench) -> None:
@@ -137,11 +146,11 @@ def _freshness(what: str, served: Served, root: Path, turns: int) -> None:
     active = new_session()
     latency = _latency(lambda _: seen(new_session().turn), turns)
     row(f"{what}: turn to scrape, new session", latency)
-    row(f"{what}: turn to scrape, streaming session", _of_streaming_turns(served, active, turns))
+    row(f"{what}: turn to scrape, streaming session", _of_streaming_turns(active, turns, seen))
 
 
-def _of_streaming_turns(served: Served, log: Log, turns: int) -> str:
-    seen, ends = _until_scraped(served), []
+def _of_streaming_turns(log: Log, turns: int, seen: Seen) -> str:
+    ends = []
 
     def stream(seconds: float) -> None:
         lines = list(log.turn_lines(tools=0))
@@ -156,8 +165,7 @@ def _of_streaming_turns(served: Served, log: Log, turns: int) -> str:
     return _latency(lambda _: seen(lambda: log.append(*ends)), turns, between=stream)
 
 
-def _until_scraped(served: Served) -> Callable[[Callable[[], object]], None]:
-    """A function that takes one that ends a turn, calls it, and waits for a scrape to show it."""
+def _until_scraped(served: Served) -> Seen:
     count = _turn_counter(served)
     counted = count()
 
@@ -168,6 +176,19 @@ def _until_scraped(served: Served) -> Callable[[Callable[[], object]], None]:
         _wait_for(count, counted, pause=0.002)
 
     return seen
+
+
+def _scraped_once_stored(served: Served, view: LedgerView) -> Seen:
+    """Scrapes in a row keep the interpreter from the fold, as no real scraper would."""
+    seen = _until_scraped(served)
+
+    def end_and_wait(end_turn: Callable[[], object]) -> None:
+        [(last,)] = view.query("SELECT coalesce(max(sequence), 0) FROM abs")
+        end_turn()
+        query = "SELECT count(*) FROM abs WHERE sequence > ? AND experiment = 'probe'"
+        _wait_for(lambda: view.query(query, (last,))[0][0], 1, pause=0.002)
+
+    return lambda end_turn: seen(lambda: end_and_wait(end_turn))
 
 
 def _after_idling(root: Path) -> str:
