@@ -55,11 +55,14 @@ _HEADLINES: dict[Status, tuple[Tone, str]] = {
 }
 
 
-def action(decision: DecisionResult, control: str, names: Mapping[str, str]) -> str | None:
+def action(
+    decision: DecisionResult, control: str, names: Mapping[str, str], file: str
+) -> str | None:
     if (key := {"ship": decision.variant, "stop": control}.get(decision.status)) is None:
         return None
-    setting = f"force: {json.dumps(key, ensure_ascii=False)}"
-    return f"To serve {names[key]} to everyone, set `{setting}` in the experiment's file."
+    sign = "=" if file.endswith(".py`") else ": "
+    setting = f"force{sign}{json.dumps(key, ensure_ascii=False)}"
+    return f"To serve {names[key]} to everyone, set `{setting}` in {file}."
 
 
 class Decisions:

@@ -152,7 +152,8 @@ def experiment_result(
         )
         variants.append(result)
     names = {variant.key: variant.label or variant.key for variant in variants}
-    analysis = analysis_result(summary, names, file_of(summary.name, declared))
+    file = file_of(summary.name, declared)
+    analysis = analysis_result(summary, names, file)
     analysis.segment_keys = segment_keys(declared)
     notes = [
         f"The metric {rule.name} is not shown, as its rule hung and is set aside."
@@ -165,7 +166,7 @@ def experiment_result(
     retired = bool(declared and declared.retired)
     if declared and declared.split and not (ended or retired):  # else `force` would change nothing
         for decision in analysis.decisions:
-            decision.action = action(decision, analysis.control or "", names)
+            decision.action = action(decision, analysis.control or "", names, file)
     return ExperimentResult(
         summary.name, agent, summary.skipped, variants, analysis, None, notes, ended, retired
     )

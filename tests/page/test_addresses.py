@@ -30,7 +30,7 @@ def test_a_link_opens_the_same_view_in_a_fresh_browser(browser, page, visit, cle
     fresh.goto(page.url.replace("/#", f"{ending}#"), wait_until="commit")
     expect(fresh.locator("h1")).to_have_text(f"bot / {NAME}")
     expect(fresh).to_have_title(f"{NAME} · A/B results")
-    expect(fresh.locator("option:checked")).to_have_text(["b", "With a failed turn"])
+    expect(fresh.locator("#sessions option:checked")).to_have_text(["b", "With a failed turn"])
     expect(fresh.locator("td.id")).to_have_text(["bot · ses_failed"])
     if ending:
         assert all(address.startswith("/team/ab/") for address in site.asked)
@@ -43,7 +43,7 @@ def test_back_undoes_a_filter_and_then_leaves_the_experiment(page, visit):
         page.get_by_label("Variant").select_option(label=label)
     for label, rows in (("a", 1), ("All variants", 3)):
         page.go_back()
-        expect(page.locator("option:checked").first).to_have_text(label)
+        expect(page.locator("#sessions option:checked").first).to_have_text(label)
         expect(page.locator("td.id")).to_have_count(rows)
     page.go_back()
     expect(page.locator("h1")).to_have_text("Experiments")

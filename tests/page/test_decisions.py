@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from exporter.errors import UserError
+from exporter.fleet.cache import Replicas
 from tests.fleet.test_auto_stop import check
 from tests.page.steps import declare_rule, ends, row, write_sessions
 
@@ -49,7 +51,7 @@ def test_the_action_followed_literally_ends_the_experiment(rig, page, visit, sta
     tell(rig, status)
     rig.start()
     visit("#/exp")
-    declare_rule(rig, GOAL, more=page.locator(".action code").inner_text())
+    declare_rule(rig, GOAL, more=page.locator(".action code").first.inner_text())
     rig.reload()
     rig.settle()
     page.reload()
@@ -138,4 +140,17 @@ def test_an_automatic_stop_says_what_is_served_and_why(rig, page, visit):
     visit()
     expect(page.locator(".group h2")).to_have_text("Ended")
     expect(page.locator(".ending")).to_contain_text("auto_stop has served Current")
+    expect(page.locator(".action")).to_have_count(0)
+
+
+def test_a_replica_that_cannot_see_its_fleet_offers_no_way_to_ship(rig, page, visit, monkeypatch):
+    def reports(*_):
+        raise UserError("it is away")
+
+    monkeypatch.setattr(Replicas, "reports", reports)
+    tell(rig, "ship")
+    rig.start(prometheus="http://prometheus.invalid")
+    visit("#/exp")
+    expect(page.locator(".alert")).to_contain_text("This is one replica, not the fleet")
+    expect(page.locator(".headline")).to_have_text("New is blocked")
     expect(page.locator(".action")).to_have_count(0)

@@ -84,7 +84,7 @@ def test_figures_say_what_they_cover_and_a_small_alpha_is_not_zero(rig, page, vi
     rig.log().start().turn(status="error")
     rig.start(tokens_file=str(rig.data / "tokens.yaml"))
     visit("#/exp")
-    expect(page.locator(".legend")).to_contain_text("at most 0.01%")
+    expect(page.locator("#metrics .legend")).to_contain_text("at most 0.01%")
     expect(page.locator("#failures header")).to_contain_text("not only those analysed")
     enter_token(page, "secret")
     expect(page.locator("#sessions")).to_contain_text("Those that this token enrolled")

@@ -76,11 +76,11 @@ def test_a_refresh_keeps_what_the_reader_was_doing(rig, page, visit):
     assert listed.all_inner_texts() == before[0]
     assert abs(listed.first.bounding_box()["y"] - before[1]) < 2
     expect(page.locator("#token:focus")).to_have_value("half a tok")
-    expect(page.locator("option:checked").first).to_have_text("b")
+    expect(page.locator("#sessions option:checked").first).to_have_text("b")
 
     page.get_by_text("Back to newest").click()
     expect(listed.first).to_have_text("ses_new_b")
-    analysed = {asked for asked in site.asked if "/v1/" in asked and "only=" not in asked}
+    analysed = {asked for asked in site.asked if "/v1/" in asked and "experiment=" not in asked}
     assert analysed == {"/v1/abs?limit=0"}
 
 
@@ -102,7 +102,7 @@ def test_a_session_of_another_year_says_which(rig, page, visit):
     rig.log().start()
     rig.start(allow_anonymous=True)
     visit()
-    expect(page.locator(".sessions tbody")).to_contain_text(f", {START.year}, ")
+    expect(page.locator("#sessions tbody")).to_contain_text(f", {START.year}, ")
 
 
 def test_a_list_says_so_when_the_ledger_cannot_be_used(rig, page, visit):

@@ -1,9 +1,9 @@
 // The arms side by side, and their split against the declared weights.
 
 import { h } from "./dom.js";
-import { armName, note } from "./marks.js";
+import { armName, bar, note } from "./marks.js";
 import { section } from "./section.js";
-import { counted, dotted, name, share } from "./text.js";
+import { counted, dollars, dotted, name, share } from "./text.js";
 
 export function armsSection({ arms, analysis }) {
   return section(
@@ -38,7 +38,23 @@ function armColumn(arm) {
     ),
     arm.description ? h("p.quiet", { dir: "auto" }, arm.description) : null,
     h("p.cost", `Cost in all: ${arm.costText}`),
+    costByModel(arm),
   );
+}
+
+function costByModel({ costUsdByModel, colour }) {
+  const parts = Object.entries(costUsdByModel).sort((one, other) => other[1] - one[1]);
+  const whole = parts.reduce((sum, [, cost]) => sum + cost, 0);
+  const line = ([model, cost]) =>
+    h(
+      "li",
+      { key: model },
+      name(model),
+      bar(cost / whole, colour),
+      h("span.figure", dollars(cost)),
+      h("span.figure.quiet", `${share(cost / whole)} of the cost`),
+    );
+  return parts.some(([model]) => model !== "unknown") && h("ul.ranking", parts.map(line));
 }
 
 function splitBar(arms, title, field) {

@@ -17,12 +17,12 @@ export function changeOf({ metric, lift, text }) {
 }
 
 /** Each of `rows` is a comparison with a `key`, a `title`, a `subtitle` and a `scale`. */
-export function comparisonTable(control, arm, { heading, caption, rows }) {
+export function comparisonTable({ control, compared }, arm, heading, rows) {
   const column = (kind, content) => h(`th.${kind}`, { scope: "col" }, content);
   return h(
     "table.comparisons",
     { key: arm.key },
-    caption && h("caption", caption),
+    compared.length > 1 && h("caption", armName(arm), h("span.quiet", "against"), armName(control)),
     h(
       "thead",
       h(

@@ -3,10 +3,13 @@
 import { armsSection } from "./arms.js";
 import { h } from "./dom.js";
 import { failuresSection } from "./failures.js";
+import { historySection } from "./history.js";
 import { otherMetricsSection, ruleSection } from "./metrics.js";
+import { segmentsSection } from "./segments.js";
 import { sessionsCard } from "./sessions.js";
 import { ending, extent, statuses, tags, warnings } from "./status.js";
 import { counted, moment, name } from "./text.js";
+import { turnTimesSection } from "./turn-times.js";
 
 export function experimentView(experiment, state) {
   const { title, arms, analysis, fleet } = experiment;
@@ -30,6 +33,9 @@ export function experimentView(experiment, state) {
     ),
     arms.length > 0 && [
       hasRule ? ruleSection(experiment) : otherMetricsSection(experiment),
+      historySection(experiment, state),
+      turnTimesSection(experiment),
+      segmentsSection(experiment, state),
       failuresSection(experiment, state),
       sessionsCard(experiment, state),
       hasRule && otherMetricsSection(experiment),

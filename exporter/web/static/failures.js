@@ -11,7 +11,7 @@ const FIRST_CAUSES = 4;
 
 export function failuresSection(experiment, { route }) {
   const { arms } = experiment;
-  // Arms differ in size, so bars show rates, on one scale for all arms.
+  // Arms differ in size, so bars show shares of all turns or of all calls, on one scale.
   const worst = (causesOf) => Math.max(...arms.flatMap(causesOf).map(({ rate }) => rate));
   const column = (arm) => {
     const link = (filter, ...words) => {
@@ -19,7 +19,7 @@ export function failuresSection(experiment, { route }) {
       return h("a", { href, onclick: showSessions }, words);
     };
     const total = (number, filter, words) => (number ? link(filter, words) : h("span", words));
-    const { turns, turnCancellations, toolErrors, toolCalls, openTurns } = arm.metrics;
+    const { turns, turnCancellations, toolErrors, toolCalls } = arm.metrics;
     const failed = `${count(arm.errorTurns)} of ${counted(turns, "turn")} failed`;
     const errors = `${counted(toolErrors, "error")} in ${counted(toolCalls, "tool call")}`;
     return h(
@@ -30,7 +30,7 @@ export function failuresSection(experiment, { route }) {
         "h4",
         total(arm.errorTurns, { failed: true }, failed),
         turnCancellations > 0 && h("span.quiet", `${count(turnCancellations)} cancelled`),
-        openTurns > 0 && h("span.quiet", `${count(openTurns)} open: `, link({ hung: true }, "hung ones")),
+        arm.analysed.means.openTurnsPerSession > 0 && link({ hung: true }, "Hung turns"),
       ),
       ranking(codesOf(arm), worst(codesOf), arm, link),
       toolCalls > 0 && [
@@ -43,34 +43,36 @@ export function failuresSection(experiment, { route }) {
   return section("failures", "Failures", hint, h("div.columns", arms.map(column)));
 }
 
-function codesOf({ failuresByCode = {}, metrics }) {
-  return Object.entries(failuresByCode).map(([code, number]) =>
-    cause(code, number, metrics.turns, { failureCode: code }),
-  );
+function codesOf({ failuresByCode, metrics: { turns } }) {
+  return Object.entries(failuresByCode).map(([code, number]) => ({
+    ...cause(code, number, turns),
+    filter: { failureCode: code },
+    context: `${share(number / turns)} of turns`,
+  }));
 }
 
-function toolsOf({ toolErrorsByTool, toolCallsByTool = {}, metrics }) {
+function toolsOf({ toolErrorsByTool, toolCallsByTool, metrics }) {
   const calls = new Map(Object.entries(toolCallsByTool));
-  return Object.entries(toolErrorsByTool).map(([tool, number]) =>
-    cause(tool, number, calls.get(tool) ?? metrics.toolCalls, { tool }),
-  );
+  return Object.entries(toolErrorsByTool).map(([tool, number]) => ({
+    ...cause(tool, number, metrics.toolCalls),
+    filter: { tool },
+    context: calls.has(tool) && `${share(number / calls.get(tool))} of its calls`,
+  }));
 }
 
-function cause(title, number, among, filter) {
-  return { title, number, filter, rate: number / Math.max(among, number) };
-}
+const cause = (title, number, all) => ({ title, number, rate: number / Math.max(all, number) });
 
 function ranking(causes, worst, arm, link) {
   const rows = causes
     .toSorted((one, other) => other.number - one.number)
-    .map(({ title, number, rate, filter }) =>
+    .map(({ title, number, rate, filter, context }) =>
       h(
         "li",
         { key: title },
         link(filter, name(title)),
         bar(rate / worst, arm.colour),
         h("span.figure", count(number)),
-        h("span.figure.quiet", share(rate)),
+        h("span.figure.quiet", context),
       ),
     );
   const rest = rows.splice(FIRST_CAUSES);

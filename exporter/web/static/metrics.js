@@ -2,7 +2,7 @@
 
 import { comparisonTable, reasons } from "./comparisons.js";
 import { h } from "./dom.js";
-import { armName, note } from "./marks.js";
+import { note } from "./marks.js";
 import { scaleOf } from "./plot.js";
 import { section } from "./section.js";
 import { dotted, name, share } from "./text.js";
@@ -45,18 +45,20 @@ function footnotes({ analysis, say }) {
 function tables(experiment, rowsOf) {
   const { control, compared } = experiment;
   const all = compared.flatMap(rowsOf);
+  const labelled = (row, arm) => ({
+    ...row,
+    key: row.metric.key,
+    title: name(row.metric.title),
+    subtitle: subtitle(row, [control, arm]),
+    scale: scaleOf(all.filter(({ metric }) => metric === row.metric)),
+  });
   const table = (arm) =>
-    comparisonTable(control, arm, {
-      heading: "Metric",
-      caption: compared.length > 1 && [armName(arm), h("span.quiet", "against"), armName(control)],
-      rows: rowsOf(arm).map((row) => ({
-        ...row,
-        key: row.metric.key,
-        title: name(row.metric.title),
-        subtitle: subtitle(row, [control, arm]),
-        scale: scaleOf(all.filter(({ metric }) => metric === row.metric)),
-      })),
-    });
+    comparisonTable(
+      experiment,
+      arm,
+      "Metric",
+      rowsOf(arm).map((row) => labelled(row, arm)),
+    );
   return [compared.map(table), reasons(all, experiment)];
 }
 

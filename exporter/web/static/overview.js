@@ -15,13 +15,17 @@ export function overview(experiments) {
     h("h1", { tabindex: -1 }, "Experiments"),
     GROUPS.map((title, index) => {
       const members = sorted.filter((experiment) => groupOf(experiment) === index);
-      return members.length > 0 && h("section.group", { key: title }, h("h2", title), members.map(entry));
+      return (
+        members.length > 0 && h("section.group", { key: title }, h("h2", title), members.map(entry))
+      );
     }),
   ];
 }
 
 function urgency({ compared }) {
-  const index = MOST_URGENT_FIRST.findIndex((tone) => compared.some((arm) => arm.headline.tone === tone));
+  const index = MOST_URGENT_FIRST.findIndex((tone) =>
+    compared.some((arm) => arm.headline.tone === tone),
+  );
   return index < 0 ? 0 : MOST_URGENT_FIRST.length - index;
 }
 
@@ -35,9 +39,17 @@ function entry(experiment) {
   return h(
     "article.entry.card",
     { key: address, "aria-label": title },
-    h("header", h("h3", h("a", { href: address }, name(title))), tags(experiment), extent(experiment)),
+    h(
+      "header",
+      h("h3", h("a", { href: address }, name(title))),
+      tags(experiment),
+      extent(experiment),
+    ),
     h("div.conclusion", ending(experiment), statuses(experiment), warnings(experiment)),
-    h("div.checks", compared.map((arm) => checklist(arm, compared.length > 1))),
+    h(
+      "div.checks",
+      compared.map((arm) => checklist(arm, compared.length > 1)),
+    ),
   );
 }
 

@@ -18,7 +18,10 @@ export function scaleOf(rows) {
 export function plot(row) {
   const { interval, difference, metric, scale } = row;
   const x = (value) => `${scale(value)}%`;
-  const [middle, upright] = [{ y1: "50%", y2: "50%" }, { y1: 0, y2: "100%" }];
+  const [middle, upright] = [
+    { y1: "50%", y2: "50%" },
+    { y1: 0, y2: "100%" },
+  ];
   const limit = limitOf(row);
   const [from, to] = metric.better === "higher" ? [0, scale(limit)] : [scale(limit), 100];
   return h(

@@ -1,19 +1,20 @@
 // The address holds what is shown: `#agent/experiment?filters`, or only `#` for the overview.
 
-/** Those that narrow the list of sessions, under the names that `/v1/abs` gives them. */
-export const FILTERS = ["variant", "failed", "toolErrors", "hung", "failureCode", "tool"];
+// These narrow the list of sessions, under the names that `/v1/abs` gives them.
+const FILTERS = ["variant", "failed", "toolErrors", "hung", "failureCode", "tool"];
+const OF_SEGMENTS = ["by", "metric"];
 
 export function currentRoute() {
   const [, path, query] = location.hash.match(/^#?([^?]*)\??(.*)$/);
   const [agent, name] = path.split("/").map(decoded);
   const given = [...new URLSearchParams(query)];
-  const filter = Object.fromEntries(given.filter(([key]) => FILTERS.includes(key)));
-  return { agent, name, filter, by: new URLSearchParams(query).get("by") };
+  const those = (keys) => Object.fromEntries(given.filter(([key]) => keys.includes(key)));
+  return { agent, name, filter: those(FILTERS), ...those(OF_SEGMENTS) };
 }
 
-export function addressOf({ agent, name, filter, by }) {
+export function addressOf({ agent, name, filter, ...ofSegments }) {
   const path = name ? [agent ?? "", name].map(encodeURIComponent).join("/") : "";
-  const query = String(new URLSearchParams({ ...(by && { by }), ...filter }));
+  const query = String(new URLSearchParams({ ...ofSegments, ...filter }));
   return `#${path}${query && "?"}${query}`;
 }
 

@@ -62,7 +62,7 @@ function table({ sessions, filter }) {
   return h(
     "div.scrolls",
     { tabindex: 0, role: "group", "aria-label": "Sessions" },
-    h("table.sessions", h("thead", head), h("tbody", sessions.map(row))),
+    h("table.listing", h("thead", head), h("tbody", sessions.map(row))),
   );
 }
 

@@ -8,13 +8,19 @@ import { count, counted, dotted, name } from "./text.js";
 export function statuses({ compared, analysis, say }) {
   const shared = !analysis.decisions.length && h("p.sentence", say(analysis.conclusion));
   if (!compared.length) return status("", "undecided", "Nothing to compare yet", shared);
-  return compared.map(({ key, title, headline, decision }, index) =>
-    status(key, headline.tone, [name(title), " ", h("strong", headline.text)], [
-      decision && h("p.sentence", say(decision.text)),
-      decision?.action && h("p.action", say(decision.action)),
-      index === compared.length - 1 && shared,
-    ]),
+  const each = compared.map(({ key, title, headline, decision }) =>
+    status(
+      key,
+      headline.tone,
+      [name(title), " ", h("strong", headline.text)],
+      [
+        decision && h("p.sentence", say(decision.text)),
+        decision?.action && h("p.action", say(decision.action)),
+        compared.length === 1 && shared,
+      ],
+    ),
   );
+  return [each, compared.length > 1 && shared];
 }
 
 function status(key, tone, words, reason) {

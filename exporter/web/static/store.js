@@ -1,6 +1,7 @@
 // What the page knows, and all that changes it.
 
 import { Refused, getResults, setToken, tryToken } from "./api.js";
+import { Details } from "./details.js";
 import { Listing } from "./listing.js";
 import { currentRoute } from "./route.js";
 
@@ -16,6 +17,7 @@ const state = {
   isStale: false,
   isPaused: false,
   sessions: new Listing(changed),
+  details: new Details(changed),
 };
 
 let draw;
@@ -56,14 +58,17 @@ function startAgain() {
 /** What one caller could see, the next may not. */
 function forgetPrivate() {
   state.sessions.clear();
+  state.details.clear();
 }
 
 function followAddress() {
-  const { agent, name, filter } = (state.route = currentRoute());
+  const { agent, name, filter, by = "channel" } = (state.route = currentRoute());
   const wanted = { ...(name && { agent, experiment: name }), ...filter };
-  if (JSON.stringify(wanted) !== JSON.stringify(state.sessions.filter)) state.sessions.clear(wanted);
+  if (JSON.stringify(wanted) !== JSON.stringify(state.sessions.filter))
+    state.sessions.clear(wanted);
+  state.details.follow({ agent, name, by });
   changed();
-  if (state.results) refreshPrivate();
+  if (state.results) refreshParts();
 }
 
 function tick() {
@@ -85,16 +90,16 @@ async function refresh() {
   }
   try {
     changed();
-    if (answer.experiments) await refreshPrivate();
+    if (answer.experiments) await refreshParts();
   } finally {
     if (mine === round) timer = setTimeout(tick, REFRESH_MS);
   }
 }
 
 /** One request at a time: the sidecar has few threads, and the agent's enrollments need them too. */
-async function refreshPrivate() {
-  if (state.results.sees === "none") return;
-  await state.sessions.refresh();
+async function refreshParts() {
+  if (state.results.sees !== "none") await state.sessions.refresh();
+  await state.details.refresh();
 }
 
 function changed() {

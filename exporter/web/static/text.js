@@ -5,6 +5,13 @@ import { h } from "./dom.js";
 const LOCALE = "en-US"; // as in those figures
 const WHOLE = new Intl.NumberFormat(LOCALE, { maximumFractionDigits: 0 });
 const SHARE = new Intl.NumberFormat(LOCALE, { style: "percent", maximumSignificantDigits: 3 });
+const DOLLARS = new Intl.NumberFormat(LOCALE, {
+  style: "currency",
+  currency: "USD",
+  minimumSignificantDigits: 3,
+  maximumSignificantDigits: 3,
+  roundingPriority: "morePrecision",
+});
 const TIME = new Intl.DateTimeFormat(LOCALE, { timeStyle: "medium", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat(LOCALE, { month: "short", day: "numeric" });
 const DAY_AND_YEAR = new Intl.DateTimeFormat(LOCALE, { dateStyle: "medium" });
@@ -14,6 +21,8 @@ const UNRULY = /[`\u0590-\u{10ffff}]/u;
 export const NOTHING = "–";
 
 export const count = WHOLE.format;
+
+export const dollars = DOLLARS.format;
 
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
