@@ -1,4 +1,4 @@
-"""Per-arm metrics for A/B experiments on live AI agents."""
+"""A/B tests for live AI agents that say whether a change should ship."""
 
 from exporter.client.recorder import RecordedSession, Recorder, Turn
 from exporter.config.experiment import Experiment, Variant, define_ab

@@ -1,5 +1,4 @@
 # One experiment a file. Its name is the file's, unless `name` says otherwise.
-# An experiment that the agent assigns by itself is counted with no file at all.
 
 variants: # at least two; the first is the control
   control:
@@ -9,11 +8,21 @@ variants: # at least two; the first is the control
     description: Adds a one-paragraph response limit.
     instructions: Keep weather replies to one short paragraph.
 
-# Used only when the agent asks us for its arms. A tenth of the sessions are skipped.
+# Picks each session's variant. A tenth of the sessions are left out.
 split:
   by: session_hash
   weights: {control: 1, treatment: 1}
   holdout: 0.1
+
+# How well a session went. The agent, or any other job, sends it.
+outcomes:
+  resolved: {better: higher}
+
+# Ship if it is cheaper, and resolves at most 5 percentage points less.
+decision:
+  goal: costUsdPerSession
+  guardrails:
+    outcome.resolved: 5pp
 
 # Custom metrics. A rule adds 1, or the number at `value`, for each event that matches.
 derive:

@@ -37,7 +37,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="ab-exporter")
 @click.pass_context
 def main(context: click.Context) -> None:
-    """Per-arm metrics for A/B experiments on live AI agents."""
+    """A/B tests for live AI agents that say whether a change should ship."""
     gc.set_threshold(50_000)  # a replay makes millions of objects, and next to no cycles
     is_service = context.invoked_subcommand in ("serve", "demo")
     stamp = "%(asctime)s " if is_service else ""

@@ -18,7 +18,7 @@ _STOP_SECONDS = 4.5
 @config_option
 @setting_options()
 def serve(config: Path | None, **flags: Any) -> None:
-    """Tail the logs, and export each arm's counters."""
+    """Run the sidecar: count the agent's turns, and serve the results, metrics and enrollments."""
     run_until_signalled(loader_for(config, flags))
 
 

@@ -24,7 +24,7 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     state_root: Annotated[
-        str | None, Meta(description="The agent server's state folder, which holds sessions/.")
+        str | None, Meta(description="The Recorder's or Agent SDK's folder, with sessions/ in it.")
     ] = None
     openhands_root: Annotated[
         str | None, Meta(description="An OpenHands agent server's folder of conversations.")
@@ -32,12 +32,12 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     traces: Annotated[bool, Meta(description="Take OpenTelemetry traces at /v1/traces.")] = False
     data_dir: Annotated[
         str | None,
-        Meta(description="Where the ledger is kept. By default, in your state folder."),
+        Meta(description="Where the sidecar keeps its data. By default, in ~/.local/state."),
     ] = None
     listen: Annotated[str, Meta(description="The HOST:PORT to serve on.")] = "127.0.0.1:19464"
     history: Annotated[
         Literal["include", "exclude"],
-        Meta(description="Whether the exported counters hold what the first replay found."),
+        Meta(description="Whether the exported counters include what the logs already held."),
     ] = "include"
     stay_up: Annotated[
         bool, Meta(description="Report a fatal error and try again, instead of exiting.")
@@ -46,7 +46,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         float, Meta(ge=0, le=3600, description="When stopping, wait this long for a last scrape.")
     ] = 0
     tokens_file: Annotated[
-        str | None, Meta(description="A YAML file of principals and their tokens.")
+        str | None, Meta(description="A YAML file of callers and their tokens.")
     ] = None
     dev: Annotated[bool, Meta(description="Trust callers on loopback, with no token.")] = False
     allow_anonymous: Annotated[bool, Meta(description="Show every session to anyone.")] = False

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: ab-exporter
-description: Per-arm metrics for A/B experiments on live AI agents, for Prometheus and OTLP
+description: A/B tests for live AI agents that say whether a change should ship
 type: application
 version: 0.1.0
 appVersion: "0.1.0"

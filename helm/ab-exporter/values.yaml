@@ -18,6 +18,7 @@ experiments: {}
 #      baseline: {label: Baseline}
 #      short: {label: Short replies}
 #    split: {by: session_hash, holdout: 0.1}
+#    decision: {goal: costUsdPerSession}
 
 # Whole .yaml, .py or .json files by file name, passed on exactly as they are.
 experimentFiles: {}
@@ -60,7 +61,8 @@ state:
   storageClass: ""
   volumeName: state  # in embedded mode, what your pod calls it
 
-# The exporter's own volume. It holds the totals and the enrollments.
+# The exporter's own volume. It holds the totals, and the enrollments, outcomes and traced turns,
+# which no log can give back.
 ledger:
   existingClaim: ""
   size: 1Gi
