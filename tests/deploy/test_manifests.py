@@ -1,13 +1,12 @@
 """What the rendered objects promise."""
 
 import json
-import tomllib
 
 import pytest
 from ruamel.yaml import YAML
 
+from exporter import __version__
 from tests.deploy.helm import CHART
-from tests.deploy.tools import PROJECT
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -138,5 +137,5 @@ def test_the_dashboard_and_the_rules_pass_through_unchanged(helm):
 
 
 def test_the_default_image_is_this_version(helm):
-    version = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["version"]
-    assert helm.render().container()["image"] == f"ab-exporter:{version}"
+    assert helm.render().container()["image"] == f"ab-exporter:{__version__}"
+    assert YAML().load(CHART / "Chart.yaml")["version"] == __version__

@@ -69,7 +69,7 @@
   {{- end }}
 {{- end }}
 {{- if regexMatch `[:@][^/]*$` $v.image.repository }}
-  {{- fail "image.repository ends in a tag or a digest: move that to image.tag, such as 0.1.0 or 0.1.0@sha256:…" }}
+  {{- fail "image.repository ends in a tag or a digest: move that to image.tag, such as 0.2.0 or 0.2.0@sha256:…" }}
 {{- end }}
 {{- range $v.agent.volumeMounts }}
   {{- if eq .name "ab-ledger" }}
