@@ -29,6 +29,7 @@ class Session:
         self.pieces = []  # the file: its bytes, each with their event, or None if they are torn
         self.written = []  # every event that was ever made
         self.seen = []
+        self.inherited = []  # the events that a fork copied from its parent
         self.variant = None
         self.joined = None
         self.is_skipped = False

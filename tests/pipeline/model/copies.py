@@ -63,6 +63,7 @@ class Copies(Model):
         if is_assigned and ends_whole(parent) and len(self.sessions) < MAX_SESSIONS:
             self.sessions.append(fork := Session(self.rig, f"ses_{len(self.sessions)}"))
             fork.variant, fork.joined = parent.variant, self.rig.now
+            fork.inherited = parent.inherited + parent.seen
             fork.log.index = parent.log.index
             fork.add(*copies(parent.pieces), turn_end(fork))
             self.check()

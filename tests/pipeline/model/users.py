@@ -28,9 +28,7 @@ class Users(Model):
         """The split is a function, so with no `unit` only the sessions with a user count."""
 
         def user_of(session):
-            logged = (
-                event["data"].get("userId") for event in session.seen
-            )  # also once it has left
+            logged = (event["data"].get("userId") for event in session.inherited + session.seen)
             return next(filter(None, (session.enrolled_user, *logged)), None)
 
         unit, expected = self.options.get("unit"), Counter()
