@@ -98,9 +98,11 @@ def other_readings(
 
 
 def has_unpriced_turns(arm: ArmSums) -> bool:
-    if arm.covered(UNPRICED_TURNS) < arm.sessions and _failed_share(arm):
-        return True  # 0.1.0 did not count what failed turns spent
-    return bool(arm.sums(UNPRICED_TURNS).m or arm.sums(UNPRICED_COMPLETED).m)
+    if arm.sums(UNPRICED_TURNS).m:
+        return True
+    # That leaves out the sessions that 0.1.0 counted. It did not count what failed turns spent.
+    has_old_sessions = arm.covered(UNPRICED_TURNS) < arm.sessions
+    return has_old_sessions and bool(_failed_share(arm) or arm.sums(UNPRICED_COMPLETED).m)
 
 
 def _with_unrecorded_work(

@@ -66,6 +66,9 @@ class Metrics(Struct, rename="camel", frozen=True):
             NANO,
         ),
     ] = 0
+    late_priced_turns: Annotated[
+        int, Series("late_priced_turns_total", "Unpriced turns whose cost came later.")
+    ] = 0
     custom: dict[str, float] = {}
 
 

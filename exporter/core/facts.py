@@ -117,6 +117,14 @@ class Unmetered(Struct, gc=False):
     elapsed: int
 
 
+class RecordedLate(Struct, gc=False):
+    """A turn was `Unpriced` and `Unmetered`, and its model calls have come since."""
+
+    elapsed: int
+    has_tokens: bool
+    has_cost: bool
+
+
 class TurnEnded(Struct, gc=False):
     status: TurnStatus
     at: datetime
@@ -187,6 +195,7 @@ Fact = (
     | SpentOn
     | Unpriced
     | Unmetered
+    | RecordedLate
     | TurnEnded
     | FailedWith
     | TurnRanOn

@@ -189,6 +189,14 @@ class Folded:
         self._add("unmeteredTurns", 1)
         self._add("unmeteredTimeMs", fact.elapsed)
 
+    def _recorded_late(self, fact: facts.RecordedLate) -> None:
+        if fact.has_cost:
+            self._add("latePricedTurns", 1)  # the unpriced turns are counters, which cannot fall
+            self._add("unpricedTimeMs", -fact.elapsed)
+        if fact.has_tokens:
+            self._add("unmeteredTurns", -1)
+            self._add("unmeteredTimeMs", -fact.elapsed)
+
     def _turn_ended(self, fact: facts.TurnEnded) -> None:
         session, is_completed = self.session, fact.status == "completed"
         if session.departures and not fact.started:
@@ -301,6 +309,7 @@ _HANDLERS: dict[type[Fact], Callable[[Folded, Any], None]] = {
     facts.FailedWith: Folded._failed_with,
     facts.Unpriced: Folded._unpriced,
     facts.Unmetered: Folded._unmetered,
+    facts.RecordedLate: Folded._recorded_late,
     facts.TurnEnded: Folded._turn_ended,
     facts.TurnRanOn: Folded._turn_ran_on,
     facts.TurnRevised: Folded._turn_revised,

@@ -89,7 +89,7 @@ FORMULAS = {
     "errorTurns": "turnFailures - turnCancellations",
     "completedTurns": "turns - turnFailures",
     "completedTimeMs": "wallTimeMs - failedTimeMs",
-    "allUnpricedTurns": "unpricedTurns + unpricedFailures",
+    "allUnpricedTurns": "unpricedTurns + unpricedFailures - latePricedTurns",
     "unendedTurns": "openTurns",  # running or hung
     "cachedTokens": "cacheReadTokens + cacheWriteTokens",
 }

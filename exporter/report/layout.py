@@ -7,7 +7,7 @@ from typing import NamedTuple
 from exporter.core.counters import UNKNOWN
 from exporter.report.comparisons import AnalysedArm, Analysis, ComparisonResult, Segment
 from exporter.report.document import ExperimentResult, FleetResult, VariantResult
-from exporter.report.numbers import NOTHING, amount, moment_text
+from exporter.report.numbers import NOTHING, amount, estimated, moment_text
 
 _SILENT_NAMED = 3
 _PARTS_NAMED = 5
@@ -133,7 +133,12 @@ def _comparisons(
     comparisons: list[ComparisonResult],
     needs: Mapping[str, str],
 ) -> Iterator[Block]:
-    titles = {metric.key: metric.title for metric in experiment.analysis.metrics}
+    pair = control.variant, arm.variant
+    has_estimates = any(v.cost_is_estimated for v in experiment.variants if v.key in pair)
+    titles = {
+        metric.key: estimated(metric.title, has_estimates and metric.unit == "usd")
+        for metric in experiment.analysis.metrics
+    }
     rows = [["Metric", control.variant, arm.variant, "Difference", "Interval", "Lift", "Verdict"]]
     rows[0] += ["Must be"] if needs else []
     notes: dict[str, int] = {}

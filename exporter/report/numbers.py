@@ -6,7 +6,8 @@ from math import floor, log10
 
 from exporter.core.counters import NANO
 from exporter.core.counts import Counts
-from exporter.core.metrics import Unit
+from exporter.core.metrics import FORMULAS, Unit
+from exporter.core.sums import evaluate
 
 NOT_RECORDED = "not recorded"
 NOTHING = "-"
@@ -51,10 +52,13 @@ def moment_text(moment: datetime) -> str:
 
 def cost_text(counts: Counts) -> str:
     cost = counts.get("costUsd", 0) / NANO
-    text = priced(
-        cost, is_partial=bool(counts.get("unpricedTurns") or counts.get("unpricedFailures"))
-    )
-    return f"{text} (estimated)" if counts.get("estimatedCostUsd") else text
+    (unpriced,) = evaluate(FORMULAS["allUnpricedTurns"], [counts])
+    text = priced(cost, is_partial=unpriced > 0)
+    return estimated(text, bool(counts.get("estimatedCostUsd")))
+
+
+def estimated(text: str, is_estimated: bool) -> str:
+    return f"{text} (estimated)" if is_estimated else text
 
 
 def priced(cost: float | None, *, is_partial: bool) -> str:

@@ -8,6 +8,8 @@ from exporter import Recorder, UserError
 from exporter.config.loader import ConfigLoader
 from exporter.config.settings import Price
 from exporter.core.problems import Dropped, Problems
+from exporter.report.document import experiment_results
+from exporter.report.layout import blocks
 from exporter.sources.prices import Prices
 
 AT = datetime(2026, 3, 1, tzinfo=UTC)
@@ -110,3 +112,10 @@ def test_nothing_large_is_imported_before_it_is_needed():
     code = "import sys, exporter.sidecar; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"genai_prices", "google.protobuf"}.isdisjoint(modules)
+
+
+def test_a_report_says_that_a_mean_cost_is_estimated(rig):
+    rig.declare("variants: {a: {}, b: {}}")
+    end_turn(rig, {"model": "ours"})
+    results = experiment_results(rig.snapshot, rig.sidecar.config.declared.experiments, rig.now)
+    assert "Cost per session (estimated)" in str(list(blocks(results)))

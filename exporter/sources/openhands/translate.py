@@ -16,6 +16,7 @@ from exporter.core.facts import (
     TurnRanOn,
     TurnStarted,
     TurnStatus,
+    Unmetered,
     Unpriced,
     Used,
 )
@@ -48,6 +49,7 @@ class Run(Struct, array_like=True, gc=False):
     awaits_usage: bool = False
     price: Literal["known", "missing", "said to be missing"] = "known"
     lacks_code: bool = False  # it has failed, and the event that says why is yet to come
+    is_unmetered: bool = False
 
 
 class Memory(Struct, array_like=True, gc=False):
@@ -280,14 +282,25 @@ class Translator:
                     is_priced = self._estimated(self._usage.total) is not None
                 if run.price == "known" and not (is_priced or self._is_priced_in_bulk(run)):
                     run.price = "missing"
+                if not (run.is_unmetered or self._has_tokens(run)):
+                    run.is_unmetered = True
+                    self._add_to_last_turn(Unmetered(run.elapsed))
             if run.status and run.price == "missing":
                 run.price = "said to be missing"
                 self._add_to_last_turn(Unpriced(run.status, run.elapsed))
         runs[:-1] = [run for run in runs[:-1] if run.awaits_usage]
 
+    def _can_match(self, run: Run) -> bool:
+        return bool(run.response and self._usage.first_response)
+
+    def _has_tokens(self, run: Run) -> bool:
+        if self._can_match(run):
+            return self._usage.has_tokens(run.response)
+        return any(self._memory.counted[:COST])
+
     def _is_priced_in_bulk(self, run: Run) -> bool:
         """Where runs and calls cannot be matched by their responses, any cost has to do."""
-        can_match = run.response and self._usage.first_response
+        can_match = self._can_match(run)
         counted = self._memory.counted
         return not can_match and (counted[COST] > 0 or self._estimated(counted) is not None)
 

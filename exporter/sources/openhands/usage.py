@@ -55,6 +55,10 @@ class Usage:
         place = self._places.get(response)
         return place[0].total[COST] > 0 if place else None
 
+    def has_tokens(self, response: int) -> bool:
+        place = self._places.get(response)
+        return place is not None and any(place[0].total[:COST])
+
     @property
     def unpriced_model(self) -> str | None:
         """The only model, if no cost is recorded at all."""

@@ -13,12 +13,14 @@ from exporter.core.facts import (
     Fact,
     FailedWith,
     InBucket,
+    RecordedLate,
     SessionKey,
     SpentOn,
     ToolsUsed,
     TurnEnded,
     TurnRevised,
     TurnStarted,
+    Unmetered,
     Unpriced,
     Used,
 )
@@ -123,8 +125,13 @@ class Traces:
                 yield SpentOn(call.model, cost)
         if turn.status is None:
             return
-        if self._is_unpriced(turn, start) and not self._is_unpriced(before, start):
+        is_unpriced, is_unmetered = self._is_unpriced(turn, start), _is_unmetered(turn)
+        if is_unpriced and not self._is_unpriced(before, start):
             yield Unpriced(turn.status, elapsed if is_timed else 0)
+        if is_unmetered and not _is_unmetered(before):
+            yield Unmetered(elapsed if is_timed else 0)
+        if before.status and turn.calls and not before.calls:
+            yield RecordedLate(elapsed if is_timed else 0, not is_unmetered, not is_unpriced)
         if (code := _code(turn)) != (former := _code(before)):
             yield FailedWith(code) if code else FailedWith(former, -1)
         if before.status is None:
@@ -145,6 +152,12 @@ class Traces:
         if turn.status is None:
             return False
         return not turn.calls or None in self._estimates(turn.calls.values(), at, Problems())
+
+
+def _is_unmetered(turn: Turn) -> bool:
+    if turn.status is None:
+        return False
+    return not turn.calls or any(call and not any(call.tokens) for call in turn.calls.values())
 
 
 def _users(turn: Turn) -> list[Fact]:

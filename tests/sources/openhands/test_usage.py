@@ -11,6 +11,12 @@ def price(rig):
     return cost / 1e9, completed, failed, time / 1e6
 
 
+def unmetered(rig):
+    """The arm's turns with no recorded tokens, and their seconds."""
+    (arm,) = rig.snapshot.arms.values()
+    return arm.settled.get("unmeteredTurns", 0), arm.settled.get("unmeteredTimeMs", 0) / 1e6
+
+
 @pytest.fixture(params=["live", "restarting", "replayed"])
 def follow(request, rig):
     """Call it after each run. Whichever way they are read, the last call takes in all of them."""
@@ -65,6 +71,7 @@ def test_a_model_with_no_price_is_unpriced_and_not_free(rig):
     rig.conversation().run(meter="local", cost=0).run().run("error", meter="local", cost=0)
     scrape = rig.start()
     assert (scrape("unpriced_turns_total"), scrape("input_tokens_total")) == (1, 300)
+    assert unmetered(rig) == (0, 0)
 
 
 @pytest.mark.parametrize(("end", "seconds"), [("error", 2), ("stuck", 3), ("paused", 3)])
@@ -80,6 +87,7 @@ def test_a_run_that_fails_before_any_call_is_free(rig, follow):
     rig.conversation().status("running").status("error")
     follow(is_last=True)
     assert price(rig) == (0, 0, 0, 0)
+    assert unmetered(rig) == (0, 0)
 
 
 @pytest.mark.parametrize("meter", ["default", "condenser"])
@@ -102,6 +110,7 @@ def test_runs_after_the_server_stopped_recording_are_unpriced(rig, follow):
     conversation.status("running").tool().status("paused")
     follow(is_last=True)
     assert price(rig) == (0.25, 1, 1, 6)
+    assert unmetered(rig) == (2, 6)
 
 
 @pytest.mark.parametrize("cost", [0.125, 1])

@@ -229,3 +229,28 @@ def test_a_turn_during_which_the_clock_stepped_back_counts_once(rig):
     turn["endTimeUnixNano"] = str((START - 1) * 10**9)
     rig.count([turn])
     assert rig.count([turn])("turns_total") == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "cost", "unpriced", "unmetered"),
+    [
+        (model(cost=1), "$1.00", 0, 0),
+        (model(name="not a name"), "not recorded", 1, 0),
+        (model(tokens=(), finish=["stop"]), "not recorded", 1, 1),
+    ],
+    ids=["priced", "only tokens", "neither"],
+)
+@pytest.mark.parametrize("is_late", [False, True])
+def test_what_a_turn_lacks_is_the_same_if_its_call_comes_late(
+    rig, is_late, call, cost, unpriced, unmetered
+):
+    call, root = trace(agent(call, events=[flag("a")]))
+    rig.count([root] if is_late else [call, root])
+    rig.count([call])
+    (arm,) = rig.snapshot.arms.values()
+    keys = "unpricedTimeMs", "unmeteredTurns", "unmeteredTimeMs"
+    found = [arm.settled.get(key, 0) for key in keys]
+    assert found == [unpriced * 3e6, unmetered, unmetered * 3e6]
+    (result,) = rig.client().get("/v1/abs").json["experiments"]
+    assert result["variants"][0]["costText"] == cost
+    assert result["analysis"]["arms"][0]["meanTexts"]["costUsdPerSession"] == cost
