@@ -18,6 +18,7 @@ from exporter.client.serving import Serving, leaving, warn_of_split
 from exporter.config.enrollment import (
     Arms,
     EnrollmentRequest,
+    check_folder_name,
     choose_arms,
     instructions_of,
     is_folder_name,
@@ -68,6 +69,7 @@ class Recorder:
 
         `user_id` is taken as text. `abs` has the arms that another system gave the session.
         """
+        check_folder_name(session_id, "the session id")
         request = EnrollmentRequest(
             session_id,
             self._agent,

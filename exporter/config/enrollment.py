@@ -31,9 +31,8 @@ class EnrollmentRequest(Struct, frozen=True, rename="camel", forbid_unknown_fiel
     abs: Arms = {}  # the arms that another system gave it
 
     def __post_init__(self) -> None:
-        _check_folder_name(self.session_id, "the session id")
         if self.agent:
-            _check_folder_name(self.agent, "the agent")
+            check_folder_name(self.agent, "the agent")
 
     @property
     def user(self) -> str | None:
@@ -49,7 +48,7 @@ def is_folder_name(name: str) -> bool:
     return is_one_step and name.isprintable() and len(name.encode()) <= MAX_NAME_LENGTH
 
 
-def _check_folder_name(name: str, what: str) -> None:
+def check_folder_name(name: str, what: str) -> None:
     if not is_folder_name(name):
         raise ValueError(f"{what} must be a folder's name of at most {MAX_NAME_LENGTH} bytes")
 

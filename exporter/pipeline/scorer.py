@@ -41,7 +41,7 @@ def find_sessions(
 def _possible_keys(
     name: SessionName, sources: Mapping[str, Source], agents: Collection[str]
 ) -> list[SessionKey]:
-    if not is_folder_name(name.id) or (name.agent and not is_folder_name(name.agent)):
+    if name.agent and not is_folder_name(name.agent):
         return []
     keys = []
     for source in sources.values():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Raw, json
 
+from exporter.config.enrollment import check_folder_name
 from exporter.core.facts import MAX_AGENTS, SessionKey
 from exporter.core.problems import Dropped, Problems
 from exporter.core.rules import Rules
@@ -63,6 +64,7 @@ class AgentSdk:
         return folders
 
     def folder_name(self, session_id: str) -> str:
+        check_folder_name(session_id, "the session id")
         return session_id
 
     def place(self, key: SessionKey) -> str:

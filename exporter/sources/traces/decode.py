@@ -40,6 +40,12 @@ def short_hash(name: str) -> int:
     return crc32(name.encode()) & 0xFFFF
 
 
+def kept_id(id: str) -> str:
+    """An id as it is stored. A long or unprintable one is hashed."""
+    is_fit = len(id) <= MAX_NAME_LENGTH and id.isprintable()
+    return id if is_fit else hashlib.sha256(id.encode()).hexdigest()
+
+
 class Decoder:
     """`session` and `user` name attributes that win over the usual ones."""
 
@@ -99,7 +105,7 @@ class _Reader:
         elif "protocol" in found and raw.kind in _CLIENT:
             return  # a query or a request: nothing of an agent's is beneath it
         if "session" in found:
-            span.session = _id(self._value(found["session"]))
+            span.session = kept_id(_text(self._value(found["session"])))
         if "user" in found and (user := user_name(self._value(found["user"]))):
             span.bucket = bucket_of(user)
         if events := raw.events:
@@ -182,7 +188,7 @@ class _Reader:
             return None
         subject = fields.get("subject")
         bucket = bucket_of(subject) if subject else None
-        return Flag(experiment, variant, short_hash(_id(subject)), bucket)
+        return Flag(experiment, variant, short_hash(kept_id(subject or "")), bucket)
 
 
 def _table(attributes: Mapping[str, Iterable[str]]) -> Table:
@@ -211,9 +217,3 @@ def _text(value: Value) -> str:
 
 def _error(name: str) -> str:
     return name and named_key(FAILURE_CODE, name).removeprefix(FAILURE_CODE)
-
-
-def _id(value: Value) -> str:
-    text = _text(value)
-    is_fit = len(text) <= MAX_NAME_LENGTH and text.isprintable()
-    return text if is_fit else hashlib.sha256(text.encode()).hexdigest()

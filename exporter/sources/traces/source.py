@@ -29,6 +29,7 @@ from exporter.core.rules import Rules
 from exporter.core.users import Named
 from exporter.sources.prices import Prices
 from exporter.sources.source import UNSURE, Reading
+from exporter.sources.traces.decode import kept_id
 from exporter.sources.traces.records import Call, Change, Turn
 
 _CHANGE_BYTES = 500  # roughly
@@ -62,7 +63,9 @@ class Traces:
         self._prices = prices
 
     def folder_name(self, session_id: str) -> str:
-        return session_id
+        if not session_id:
+            raise ValueError("the session id is empty")
+        return kept_id(session_id)
 
     def place(self, key: SessionKey) -> str:
         return f"the traces of {key.id}"

@@ -203,3 +203,12 @@ def test_a_setting_names_the_users_attribute(rig, user):
     tree = span({"user.id": "bo", "account": user}, agent(model(), events=[flag("a")]))
     series = rig.count(trace(tree)).series("agent_ab_analysis_bucket_sum")
     assert {s.labels["bucket"] for s in series if s.value} == {str(bucket_of(user))}
+
+
+@pytest.mark.parametrize("id", ["slack/C1/17.2", "..", "long" * 100], ids=lambda id: id[:5])
+def test_any_id_that_a_span_can_have_enrolls_and_takes_outcomes(rig, id):
+    assert rig.enroll(id).json["abs"] == {"exp": "b"}
+    assert totals(rig.count(trace(agent(model(), session=id)))) == {"turns": 1, "cents": 1}
+    body = {"outcomes": [{"sessionId": id, "name": "rating", "value": 4}]}
+    assert rig.client("secret").post("/v1/outcomes", json=body).json["recorded"] == 1
+    assert rig.settle()("outcome_sum") == 4
