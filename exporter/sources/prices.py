@@ -1,5 +1,6 @@
 """Estimates what a model's tokens cost, where no cost was recorded."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -16,6 +17,12 @@ if TYPE_CHECKING:
 Tokens = tuple[int, int, int, int]  # input, output, cache read and cache write
 # The library converts between time zones, which fails at the ends of the calendar.
 _EARLIEST, _LATEST = datetime(2000, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+# Names that say who hosts the model, though the library finds them only when it is told.
+_HOSTS = {
+    "openai": re.compile(r"((?:text-embedding-(?:3|ada)|chatgpt)-.+)"),
+    "google": re.compile(r"models/(gemini-.+)"),
+    "aws": re.compile(r"((?:[a-z-]+\.){1,2}[\w-]+-v\d+:\d+)"),
+}
 
 
 class Prices:
@@ -32,10 +39,12 @@ class Prices:
         problems: Problems,
         *,
         is_one_call: bool = True,
+        answered_by: str = "",
     ) -> int | None:
         """In nano-dollars, or None if it cannot be known.
 
         A long prompt can have higher rates. Many calls' tokens together do not make one.
+        `answered_by` wins over `model`, which may be a deployment or a router's alias.
         """
         if not model or not any(tokens):
             return None
@@ -43,8 +52,8 @@ class Prices:
         # Input usually includes the cached tokens. Where it is smaller than they are, it cannot.
         if fresh >= read + written:
             fresh -= read + written
-        price = self._own.get(model) or self._own.get(model.partition("/")[2])
-        price = price or _listed(model, at, fresh + read + written if is_one_call else 0)
+        names = (answered_by, model) if answered_by else (model,)
+        price = self._price(names, at, fresh + read + written if is_one_call else 0)
         if price is None:
             problems.add(Dropped.unknown_model, repr(model[:MAX_NAME_LENGTH]))
             return None
@@ -55,6 +64,12 @@ class Prices:
             + written * (price.input if price.cache_write is None else price.cache_write)
         )
         return round(micro_dollars * 1000)
+
+    def _price(self, names: tuple[str, ...], at: datetime, prompt: int) -> Price | None:
+        for name in names:
+            if price := self._own.get(name) or self._own.get(name.partition("/")[2]):
+                return price
+        return next(filter(None, (_listed(name, at, prompt) for name in names)), None)
 
 
 def _listed(model: str, at: datetime, prompt: int) -> Price | None:
@@ -82,6 +97,9 @@ def _look_up(model: str) -> "ModelInfo | None":
     from genai_prices import Usage, calc_price  # slow to import, and large
 
     provider, _, name = model.partition("/")
+    for host, pattern in _HOSTS.items():
+        if match := pattern.fullmatch(model):
+            provider, name = host, match[1]
     if name:
         with suppress(LookupError):
             return calc_price(Usage(), name, provider_id=provider).model

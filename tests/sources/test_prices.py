@@ -95,6 +95,21 @@ def test_many_short_calls_are_not_priced_as_one_long_one():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "host"),
+    [
+        ("text-embedding-3-small", "openai"),
+        ("models/gemini-2.5-flash", "google"),
+        ("us.anthropic.claude-sonnet-4-20250514-v1:0", "aws"),
+    ],
+)
+def test_a_name_that_only_one_host_uses_gets_its_price(model, host):
+    names = model, f"{host}/{model.removeprefix('models/')}"
+    bare, hosted = (Prices({}).estimate(name, (1000, 0, 0, 0), AT, Problems()) for name in names)
+    assert bare == hosted > 0
+
+
+@pytest.mark.slow
 def test_a_model_on_an_unknown_host_does_not_get_its_makers_price():
     problems = Problems()
     assert Prices({}).estimate("my-gpu/deepseek-r1", (9, 9, 0, 0), AT, problems) is None

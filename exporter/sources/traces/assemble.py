@@ -66,6 +66,7 @@ class _Above(Struct, frozen=True, gc=False):
     session: str = ""
     flags: tuple[tuple[Flag, ...], ...] = ()  # the nearest ancestor's first
     bucket: int | None = None
+    has_named_session: bool = False
 
 
 class _Trace:
@@ -130,12 +131,15 @@ class _Trace:
         stack = [(top, _Above(top)) for top in tops]
         while stack:
             span, above = stack.pop()
+            # Frameworks make up an id for each run, which must not hide the one that is named.
+            is_hidden = above.has_named_session and not span.has_named_session
             above = _Above(
                 above.top,
                 max(above.known_at, span.arrived),
-                span.session or above.session,
+                above.session if is_hidden else span.session or above.session,
                 (span.flags, *above.flags[:_MAX_FLAG_LEVELS]) if span.flags else above.flags,
                 above.bucket if span.bucket is None else span.bucket,
+                above.has_named_session or span.has_named_session,
             )
             if span.kind:
                 yield span, above

@@ -51,7 +51,7 @@ class Decoder:
 
     def __init__(self, session: str | None = None, user: str | None = None) -> None:
         self._table = _table(spellings.ATTRIBUTES)
-        for field, attribute in (("user", user), ("session", session)):
+        for field, attribute in (("user", user), ("named_session", session)):
             if attribute:
                 self._table[attribute] = field, -1
 
@@ -104,8 +104,9 @@ class _Reader:
             self._describe(span, raw, found)
         elif "protocol" in found and raw.kind in _CLIENT:
             return  # a query or a request: nothing of an agent's is beneath it
-        if "session" in found:
-            span.session = kept_id(_text(self._value(found["session"])))
+        for field in ("session", "named_session"):
+            if field in found and (session := kept_id(_text(self._value(found[field])))):
+                span.session, span.has_named_session = session, field == "named_session"
         if "user" in found and (user := user_name(self._value(found["user"]))):
             span.bucket = bucket_of(user)
         if events := raw.events:
@@ -125,7 +126,9 @@ class _Reader:
 
     def _describe(self, span: Span, raw: Any, found: dict[str, Any]) -> None:
         value, status = self._value, raw.status
-        span.kind = kind = spellings.KINDS.get(str(value(found["kind"])), Kind.OTHER)
+        operation = str(value(found["kind"]))
+        is_billed = operation in spellings.EMBEDDINGS and "input" in found
+        span.kind = kind = Kind.MODEL if is_billed else spellings.KINDS.get(operation, Kind.OTHER)
         span.start, span.end = raw.start_time_unix_nano // 1000, raw.end_time_unix_nano // 1000
         reason = value(found["finish_reason"]) if "finish_reason" in found else None
         span.has_error = status.code in _ERROR
@@ -146,10 +149,15 @@ class _Reader:
             span.tool = named_key("", _text(value(found["tool"]) if "tool" in found else None))
 
     def _call(self, span: Span, found: dict[str, Any]) -> Call:
-        model = _text(self._value(found["model"])) if "model" in found else ""
+        answered_by = self._model(found, "answered_by")
+        model = self._model(found, "model") or answered_by
         a, b, c, d = [int(self._number(span, found, field, MAX_TOKENS)) for field in _TOKENS]
         cost = round(self._number(span, found, "cost", MAX_DOLLARS) * NANO)
-        return Call(model if _MODEL_NAME.fullmatch(model) else "", (a, b, c, d), cost)
+        return Call(model, (a, b, c, d), cost, "" if answered_by == model else answered_by)
+
+    def _model(self, found: dict[str, Any], field: str) -> str:
+        name = _text(self._value(found[field])) if field in found else ""
+        return name if _MODEL_NAME.fullmatch(name) else ""
 
     def _number(self, span: Span, found: dict[str, Any], field: str, most: float) -> float:
         if field not in found:
@@ -180,7 +188,7 @@ class _Reader:
         if experiment not in self._declared:
             self.received.undeclared_flags.add(experiment[:MAX_NAME_LENGTH])
             return None
-        if fields.get("reason", "").lower() == "error":
+        if fields.get("reason", "").lower() in spellings.FALLBACK_REASONS:
             return None  # the caller's fallback was served, and no split chose that
         variant = fields.get("variant") or fields.get("value", "").strip('"')
         if variant not in self._declared[experiment]:

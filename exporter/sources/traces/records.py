@@ -22,6 +22,7 @@ class Call(Struct, array_like=True, gc=False):
     model: str
     tokens: tuple[int, int, int, int]  # input, output, cache read and cache write
     cost: int = 0
+    answered_by: str = ""  # the model that the reply names, if that is another
 
 
 class Flag(Struct, array_like=True, frozen=True, gc=False):
@@ -49,6 +50,7 @@ class Span(Struct, array_like=True, omit_defaults=True, gc=False):
     flags: tuple[Flag, ...] = ()
     bucket: int | None = None  # of the user that it names
     error: str = ""  # its type, never its message
+    has_named_session: bool = False  # `session` is from the attribute that a setting names
 
 
 class Turn(Struct, array_like=True, gc=False):

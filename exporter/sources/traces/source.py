@@ -148,7 +148,11 @@ class Traces:
     ) -> list[int | None]:
         """For the calls that have no cost of their own."""
         estimate = self._prices.estimate
-        return [estimate(c.model, c.tokens, at, problems) for c in calls if c and not c.cost]
+        return [
+            estimate(c.model, c.tokens, at, problems, answered_by=c.answered_by)
+            for c in calls
+            if c and not c.cost
+        ]
 
     def _is_unpriced(self, turn: Turn, at: datetime) -> bool:
         """A turn with no model's span at all most likely used a model that is not traced."""

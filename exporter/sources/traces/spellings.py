@@ -9,7 +9,8 @@ ATTRIBUTES = {
     "kind": ("gen_ai.operation.name", "openinference.span.kind"),
     "session": ("gen_ai.conversation.id", "session.id"),
     "user": ("user.id",),
-    "model": ("gen_ai.request.model", "llm.model_name", "gen_ai.response.model"),
+    "model": ("gen_ai.request.model", "llm.model_name", "embedding.model_name"),
+    "answered_by": ("gen_ai.response.model",),
     "input": (
         "gen_ai.usage.input_tokens",
         "llm.token_count.prompt",
@@ -51,6 +52,7 @@ KINDS = {
     "execute_tool": Kind.TOOL,
     "TOOL": Kind.TOOL,
 }
+EMBEDDINGS = ("embeddings", "EMBEDDING")  # calls of a model, but only where they give tokens
 MERGED_TOOLS = "execute_tool (merged)"  # the name of a span that repeats parallel calls
 
 CANCELLING_EXCEPTIONS = ("CancelledError", "GeneratorExit", "AbortError")
@@ -58,6 +60,7 @@ CANCELLED_STATUS = "Function span cancelled"
 CANCELLED_REASON = "cancelled"
 
 FLAG_EVENT = "feature_flag.evaluation"
+FALLBACK_REASONS = ("error", "disabled")
 EVENT_ATTRIBUTES = {
     "exception": ("exception.type",),
     "key": ("feature_flag.key",),

@@ -156,10 +156,11 @@ def test_a_flag_gives_the_arm(rig, tree):
     [
         ([flag("a", key="other")], {}),
         ([flag("a", reason="error")], {}),
+        ([flag("a", reason="disabled")], {}),
         ([flag(None, value="CANARY prompt")], {"undeclared_variant": 1}),
         ([flag("a", subject="s2"), flag("a", subject="s3")], {"unclear_flag": 1}),
     ],
-    ids=["not an experiment", "a fallback", "not a variant", "other sessions'"],
+    ids=["not an experiment", "a fallback", "switched off", "not a variant", "other sessions'"],
 )
 def test_a_doubtful_flag_gives_no_arm(rig, events, dropped):
     scrape = rig.count(trace(plain(agent(model()), events=events)))
@@ -212,3 +213,37 @@ def test_any_id_that_a_span_can_have_enrolls_and_takes_outcomes(rig, id):
     body = {"outcomes": [{"sessionId": id, "name": "rating", "value": 4}]}
     assert rig.client("secret").post("/v1/outcomes", json=body).json["recorded"] == 1
     assert rig.settle()("outcome_sum") == 4
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered", "cents"),
+    [
+        ("our-deployment", "gpt-4o-mini-2024-07-18", 15),
+        ("gpt-4-turbo", "gpt-4o-mini", 15),
+        ("gpt-4o-mini", "weights.gguf", 15),
+        ("gpt-4o", "gpt-4o-2024-08-06", 500),
+    ],
+    ids=["a deployment", "a router's fallback", "an unknown answer", "a price of our own"],
+)
+@pytest.mark.slow
+def test_a_call_is_priced_by_the_model_that_answered(rig, asked, answered, cents):
+    names = {"gen_ai.request.model": asked, "gen_ai.response.model": answered}
+    call = span({"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 10**6, **names})
+    rig.enroll()
+    assert totals(rig.count(trace(agent(call)))) == {"turns": 1, "cents": cents}
+
+
+@pytest.mark.parametrize(("tokens", "cents"), [(10**6, 14), (None, 1)])
+@pytest.mark.slow
+def test_embeddings_cost_what_their_tokens_do(rig, tokens, cents):
+    usage = {"gen_ai.request.model": "text-embedding-3-large", "gen_ai.usage.input_tokens": tokens}
+    embedding = span({"gen_ai.operation.name": "embeddings", **usage})
+    rig.enroll()
+    assert totals(rig.count(trace(agent(model(), embedding)))) == {"turns": 1, "cents": cents}
+
+
+def test_the_named_attribute_above_a_turn_wins_over_the_frameworks_own_id(rig):
+    rig.start(trace_session_attribute="session.id")
+    rig.enroll()
+    tree = plain(agent(model(), session="made up for this run"), session="s1")
+    assert rig.count(trace(tree))("turns_total") == 1
