@@ -1,16 +1,16 @@
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from msgspec import json, structs
 
 from exporter.cli.options import config_option, loader_for, setting_options
-from exporter.config.experiment import Experiment
 from exporter.config.settings import Settings
-from exporter.config.splits import declared_weights
-from exporter.config.tokens import check_tokens
 from exporter.errors import UserError
 from exporter.text import printable
+
+if TYPE_CHECKING:
+    from exporter.config.experiment import Experiment
 
 
 @click.command()
@@ -18,6 +18,8 @@ from exporter.text import printable
 @setting_options()
 def validate(config: Path | None, **flags: Any) -> None:
     """Check a config as `serve` would, given the same flags and variables."""
+    from exporter.config.tokens import check_tokens
+
     loaded = loader_for(config, flags).load()
     settings = loaded.settings
     if config is None and settings == Settings():
@@ -58,7 +60,9 @@ def info(config: Path | None, as_json: bool, **flags: Any) -> None:
             click.echo(printable(f"  {name}: {json.encode(value).decode()}"))
 
 
-def _summary(experiment: Experiment, path: Path) -> dict[str, Any]:
+def _summary(experiment: "Experiment", path: Path) -> dict[str, Any]:
+    from exporter.config.splits import declared_weights
+
     return {
         "name": experiment.name,
         "file": str(path),

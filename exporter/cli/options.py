@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin
 
 import click
 from msgspec import structs
 
-from exporter.config.loader import ConfigLoader
 from exporter.config.settings import Settings, variable_for
+
+if TYPE_CHECKING:
+    from exporter.config.loader import ConfigLoader
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -41,7 +43,9 @@ def setting_options(*names: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def loader_for(config: Path | None, flags: dict[str, Any]) -> ConfigLoader:
+def loader_for(config: Path | None, flags: dict[str, Any]) -> "ConfigLoader":
+    from exporter.config.loader import ConfigLoader
+
     # Not left to click, which would exit on a bad variable even with --stay-up.
     variables = {name: text for name in flags if (text := os.environ.get(variable_for(name)))}
     given = {name: value for name, value in flags.items() if value is not None}

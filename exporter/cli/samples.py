@@ -9,7 +9,6 @@ import click
 from exporter.cli.options import config_option, loader_for, setting_options
 from exporter.config.settings import Settings, default_data_home
 from exporter.errors import UserError
-from exporter.ledger.schema import FILE
 
 _POLL_SECONDS = 0.2
 
@@ -22,6 +21,7 @@ _POLL_SECONDS = 0.2
 def samples(config: Path | None, after: str | None, follow: bool, **flags: Any) -> None:
     """Print the stored samples as NDJSON, oldest first."""
     from exporter.ledger.database import Damaged, Unavailable
+    from exporter.ledger.schema import FILE
 
     path = _data_folder(loader_for(config, flags).settings()) / FILE
     if not path.exists():
@@ -60,6 +60,8 @@ def _parse_id(text: str) -> tuple[str, int]:
 
 
 def _data_folder(settings: Settings) -> Path:
+    from exporter.ledger.schema import FILE
+
     if settings.data_dir or settings.has_source:
         return settings.data_folder()
     found = list(default_data_home().glob(f"*/{FILE}"))

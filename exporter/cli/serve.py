@@ -4,12 +4,14 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from exporter.cli.options import config_option, loader_for, setting_options
-from exporter.config.loader import ConfigLoader
+
+if TYPE_CHECKING:
+    from exporter.config.loader import ConfigLoader
 
 _STOP_SECONDS = 4.5
 
@@ -23,7 +25,7 @@ def serve(config: Path | None, **flags: Any) -> None:
 
 
 def run_until_signalled(
-    loader: ConfigLoader, on_listening: Callable[[str], None] = lambda url: None
+    loader: "ConfigLoader", on_listening: Callable[[str], None] = lambda url: None
 ) -> None:
     from exporter.sidecar import Sidecar
 

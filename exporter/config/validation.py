@@ -1,6 +1,5 @@
 """Checks values against a type, and says where they are wrong."""
 
-import difflib
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, cast
@@ -46,5 +45,7 @@ def convert_each(values: object, one: Callable[[Any, str], T], *place: str) -> d
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(known), n=1)
+    from difflib import get_close_matches  # only a mistake needs it
+
+    close = get_close_matches(word, list(known), n=1)
     return f"; did you mean {close[0]!r}?" if close else ""
