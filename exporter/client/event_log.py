@@ -7,10 +7,10 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 from msgspec import Struct, json
 
@@ -18,10 +18,22 @@ from exporter.config.enrollment import Arms
 
 log = logging.getLogger("exporter")
 Entry = tuple[str, Mapping[str, Any] | None]
-_INDEX = re.compile(rb'^\{"index":(\d{1,18}),', re.MULTILINE)
+P = ParamSpec("P")
+T = TypeVar("T")
+_FLAGS = os.O_RDWR | os.O_APPEND | os.O_CREAT
+_LAST_INDEX = re.compile(rb'(?:.*\n)?\{"index":(\d{1,18}),', re.DOTALL)
 _TURN_END = re.compile(rb'"type": ?"turn\.(?:completed|failed)"')
 _LOCK_SECONDS = 1.0
 _MAX_OPENING_BYTES = 1 << 20
+
+
+class _Line(Struct, rename="camel", omit_defaults=True, kw_only=True):
+    index: int
+    session_id: str
+    turn_id: str | None = None
+    at: str
+    type: str
+    data: dict[str, Any]
 
 
 class _Arm(Struct):
@@ -38,11 +50,14 @@ class _Assignment(Struct):
 def warning_on_failure(path: Path) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        log.warning("cannot record to %s: %s", path, error.strerror)
-    except Exception as error:  # its message may quote the data
-        why = f"the data is not a JSON object ({type(error).__name__})"
-        log.warning("cannot record to %s: %s", path, why)
+    except Exception as error:
+        _warn(path, error)
+
+
+def _warn(path: Path, error: Exception) -> None:
+    bad_data = f"the data is not a JSON object ({type(error).__name__})"  # its message may quote it
+    why = error.strerror if isinstance(error, OSError) else bad_data
+    log.warning("cannot record to %s: %s", path, why)
 
 
 class EventLog:
@@ -50,6 +65,7 @@ class EventLog:
 
     def __init__(self, path: Path, clock: Callable[[], float]) -> None:
         self._path = path
+        self._session_id = path.parent.name
         self._clock = clock
 
     @property
@@ -60,86 +76,110 @@ class EventLog:
 
     def begin(self, opening: Iterable[Entry]) -> None:
         """Writes the opening, unless another thread or process has."""
-        with warning_on_failure(self._path), self._locked() as file:
-            self._begin(file, opening)
+        self._locked(self._begin, opening)
 
     def append(self, opening: Iterable[Entry], entry: Entry, turn_id: str | None) -> bool:
         """True if it was written. A log that was deleted or emptied gets its opening first."""
-        with warning_on_failure(self._path), self._locked() as file:
-            self._begin(file, opening)
-            self._write(file, [entry], turn_id)
-            return True
-        return False
+        return bool(self._locked(self._append, opening, entry, turn_id))
 
     def arms(self) -> Arms | None:
         """Those assigned before the first turn ended. None if the log is empty or unreadable."""
-        if self.is_empty:
-            return None
-        with warning_on_failure(self._path), self._locked() as file:
-            file.seek(0)
-            arms: Arms = {}
-            for line in BytesIO(file.read(_MAX_OPENING_BYTES)):
-                if _TURN_END.search(line):
-                    break
-                with suppress(ValueError, RecursionError):
-                    arm = json.decode(line, type=_Assignment).data
-                    arms.setdefault(arm.experiment, arm.variant)
-            return arms
-        return None
+        return None if self.is_empty else self._locked(_arms_in)
 
-    @contextmanager
-    def _locked(self) -> Iterator[BinaryIO]:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with self._path.open("a+b") as file:
-            _lock(file)
+    def _locked(
+        self, use: Callable[Concatenate[int, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T | None:
+        """Calls `use` with the log's descriptor. A file object would double an event's cost."""
+        try:
+            file = self._open()
             try:
-                yield file
+                _lock(file)
+                return use(file, *args, **kwargs)
             finally:
                 with suppress(OSError):  # closing would leave it locked by a child forked meanwhile
                     fcntl.flock(file, fcntl.LOCK_UN)
+                os.close(file)
+        except Exception as error:
+            _warn(self._path, error)
+            return None
 
-    def _begin(self, file: BinaryIO, opening: Iterable[Entry]) -> None:
-        if not file.seek(0, os.SEEK_END):
-            self._write(file, opening)
+    def _open(self) -> int:
+        try:
+            return os.open(self._path, _FLAGS, 0o666)
+        except FileNotFoundError:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            return os.open(self._path, _FLAGS, 0o666)
 
-    def _write(self, file: BinaryIO, entries: Iterable[Entry], turn_id: str | None = None) -> None:
-        at = datetime.fromtimestamp(self._clock(), UTC).isoformat(timespec="milliseconds")
-        shared = {"sessionId": self._path.parent.name, "turnId": turn_id, "at": f"{at[:-6]}Z"}
-        envelope = {key: value for key, value in shared.items() if value}
-        lines = b"".join(
-            json.encode({"index": index, **envelope, "type": kind, "data": dict(data or {})})
-            + b"\n"
-            for index, (kind, data) in enumerate(entries, _next_index(file))
-        )
-        file.write(b"\n" + lines if _is_torn(file) else lines)
-        file.flush()
+    def _begin(self, file: int, opening: Iterable[Entry]) -> int:
+        """Returns the log's size."""
+        return os.lseek(file, 0, os.SEEK_END) or self._write(file, 0, opening, None)
+
+    def _append(
+        self, file: int, opening: Iterable[Entry], entry: Entry, turn_id: str | None
+    ) -> int:
+        return self._write(file, self._begin(file, opening), (entry,), turn_id)
+
+    def _write(self, file: int, size: int, entries: Iterable[Entry], turn_id: str | None) -> int:
+        """Takes the log's size, and returns the new one."""
+        at = _time_text(self._clock())
+        first, is_torn = _ending(file, size)
+        lines = b"\n" if is_torn else b""
+        for index, (kind, data) in enumerate(entries, first):
+            line = _Line(
+                index=index,
+                session_id=self._session_id,
+                turn_id=turn_id,
+                at=at,
+                type=kind,
+                data=dict(data or {}),
+            )
+            lines += json.encode(line) + b"\n"
+        size += len(lines)
+        while lines:
+            lines = lines[os.write(file, lines) :]
+        return size
 
 
-def _lock(file: BinaryIO) -> None:
+def _arms_in(file: int) -> Arms:
+    arms: Arms = {}
+    for line in BytesIO(os.pread(file, _MAX_OPENING_BYTES, 0)):
+        if _TURN_END.search(line):
+            break
+        with suppress(ValueError, RecursionError):
+            arm = json.decode(line, type=_Assignment).data
+            arms.setdefault(arm.experiment, arm.variant)
+    return arms
+
+
+def _lock(file: int) -> None:
     """Gives up rather than hang the agent. Appends stay whole, and the first assignment wins."""
     deadline = time.monotonic() + _LOCK_SECONDS
-    with suppress(OSError):  # some file systems have no locks
-        while True:
-            try:
-                return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if time.monotonic() >= deadline:
-                    return None
-                time.sleep(0.001)
-    return None
-
-
-def _is_torn(file: BinaryIO) -> bool:
-    file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
-    return file.read(1) not in (b"", b"\n")
-
-
-def _next_index(file: BinaryIO) -> int:
-    size, reach = file.seek(0, os.SEEK_END), 1024
     while True:
-        file.seek(max(size - reach, 0))
-        if indexes := _INDEX.findall(file.read()):
-            return int(indexes[-1]) + 1
-        if reach >= size:
-            return 0
+        try:
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                return None
+            time.sleep(0.001)
+        except OSError:  # some file systems have no locks
+            return None
+
+
+def _ending(file: int, size: int) -> tuple[int, bool]:
+    """The next event's index, and whether the last line was cut short."""
+    reach = 1024
+    while True:
+        tail = os.pread(file, reach, max(size - reach, 0))
+        if (last := _LAST_INDEX.match(tail)) or reach >= size:
+            return int(last[1]) + 1 if last else 0, tail[-1:] not in (b"", b"\n")
         reach *= 16
+
+
+def _time_text(seconds: float) -> str:
+    whole, milliseconds = divmod(round(seconds * 1e6) // 1000, 1000)
+    return f"{_second_text(whole)}.{milliseconds:03}Z"
+
+
+@lru_cache(1)
+def _second_text(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))

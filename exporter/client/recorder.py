@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from exporter.client.arm_memory import ArmMemory
+from exporter.client.config_files import ConfigFiles
 from exporter.client.event_log import Entry, EventLog, log
 from exporter.client.serving import Serving, leaving, warn_of_split
 from exporter.config.enrollment import (
@@ -25,7 +26,7 @@ from exporter.config.enrollment import (
     segments_of,
 )
 from exporter.config.experiment import Experiment, Variant
-from exporter.config.folder import Declared, Files, load_experiments, read_folder
+from exporter.config.folder import Declared, Files, load_experiments
 from exporter.config.reloading import Reloading
 from exporter.core.facts import MAX_DOLLARS, MAX_TOKENS
 from exporter.core.outcomes import Outcome
@@ -47,10 +48,11 @@ class Recorder:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._root = Path(os.path.expanduser(state_root)).absolute()
-        self._config = None if config is None else Path(os.path.expanduser(config)).absolute()
+        folder = None if config is None else Path(os.path.expanduser(config)).absolute()
+        self._config = ConfigFiles(folder)
         self._agent = agent
         self._clock = clock
-        self._files = read_folder(self._config).experiments
+        self._files = self._config.read()
         self._experiments = _load(self._files).experiments
         self._reloading = Reloading[Declared]()
         self._config_lock = threading.Lock()
@@ -128,7 +130,7 @@ class Recorder:
     def _current_experiments(self) -> Mapping[str, Experiment]:
         try:
             with self._config_lock:
-                if (files := read_folder(self._config).experiments) != self._files:
+                if (files := self._config.read()) != self._files:
                     self._files = files
                     self._reloading.start(partial(_load, files), files)
                 if declared := self._reloading.finished():
