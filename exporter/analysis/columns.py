@@ -5,6 +5,7 @@ such as `valued:outcome.merged`. A column that is absent is all zeros.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 from operator import add
 
 from exporter.analysis.outcomes import OutcomeSums
@@ -74,5 +75,6 @@ def added(parts: Iterable[Columns]) -> Columns:
 
 
 def _columns(rows: Mapping[int, Counts], keys: Mapping[str, str]) -> Columns:
-    in_order = [rows.get(bucket, {}) for bucket in range(BUCKETS)]
-    return {name: tuple([row.get(key, 0) for row in in_order]) for name, key in keys.items()}
+    wanted, zeros = keys.values(), repeat(0)
+    table = [map(rows.get(bucket, {}).get, wanted, zeros) for bucket in range(BUCKETS)]
+    return dict(zip(keys, zip(*table, strict=True), strict=True))

@@ -46,11 +46,13 @@ def outcome_sums(
     key = outcome_ratio(name).key
     # All of a day's sessions are `wait_days` old only when one more day has passed.
     ripe = today - options.wait_days - 1 if options.wait_days else float("inf")
-    days = [
-        (day, sums) for by_day, _ in arms.values() for day, sums in by_day.items() if day <= ripe
-    ]
-    last_day = _last_with(COST, days)
-    last_value_day = _last_with(key, days)
+
+    def last_with(ratio: str, by_day: Mapping[int, SumsByRatio]) -> int:
+        days = sorted(by_day, reverse=True)
+        return next((day for day in days if day <= ripe and by_day[day].get(ratio, NO_SUMS).n), 0)
+
+    last_day = max((last_with(COST, by_day) for by_day, _ in arms.values()), default=0)
+    last_value_day = max((last_with(key, by_day) for by_day, _ in arms.values()), default=0)
     counted_until = last_day if options.missing is None else last_value_day
 
     def of(by_day: Mapping[int, SumsByRatio], total: SumsByRatio) -> OutcomeSums:
@@ -63,14 +65,10 @@ def outcome_sums(
         ends = [end for both in ranges for end in both] or [0]
         is_share = ranges <= {(0, 0), (NANO, NANO)}
         scale = min(ends), max(ends), is_share
-        own_day = _last_with(key, (item for item in by_day.items() if item[0] <= ripe))
+        own_day = last_with(key, by_day)
         return OutcomeSums(valued, sessions, later, last_value_day, last_day, *scale, own_day)
 
     return {variant: of(*sums) for variant, sums in arms.items()}
-
-
-def _last_with(key: str, days: Iterable[tuple[int, SumsByRatio]]) -> int:
-    return max((day for day, sums in days if sums.get(key, NO_SUMS).n), default=0)
 
 
 def added(parts: Sequence[OutcomeSums], last_value_day: int) -> OutcomeSums:

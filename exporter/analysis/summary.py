@@ -1,6 +1,5 @@
 """One experiment's totals and sums: what both a snapshot and a fleet are turned into."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct, structs
@@ -116,14 +115,15 @@ def _sums(
     )
 
     def of(key: str, days: Mapping[int, SumsByRatio], total: SumsByRatio) -> ArmSums:
-        assigned = Counter[Period]()
+        assigned: dict[Period, int] = {}
         for day, sums in days.items():
-            assigned[max(day, oldest), 1] += sums[SESSIONS].n
+            period = max(day, oldest), 1
+            assigned[period] = assigned.get(period, 0) + sums[SESSIONS].n
         outcomes = {name: by_arm[key] for name, by_arm in by_outcome.items()}
         named = {ratio.name: total.get(ratio.key, NO_SUMS) for ratio in ratios}
         named |= outcome_ratios(outcomes, declared)
         buckets = _columns(arms[key], design, ratios, outcomes) if has_users else None
-        return ArmSums(assigned.total(), named, assigned, outcomes, buckets)
+        return ArmSums(sum(assigned.values()), named, assigned, outcomes, buckets)
 
     return {key: of(key, *sums) for key, sums in analysed.items()}
 

@@ -3,14 +3,14 @@
 import hashlib
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import json
 
 from exporter.analysis.evidence import ArmSums
 from exporter.analysis.periods import date_of, thinned
 from exporter.analysis.shares import is_mismatch
-from exporter.analysis.summary import Summary, summaries
+from exporter.analysis.summary import Summary
 from exporter.analysis.users import by_unit
 from exporter.config.loader import Config
 from exporter.config.settings import Settings
@@ -41,13 +41,14 @@ GAUGES = {
 }
 
 
-def analysis_families(snapshot: Snapshot, config: Config, now: float) -> list[Family]:
+def analysis_families(
+    summaries: Iterable[Summary], snapshot: Snapshot, config: Config, now: float
+) -> list[Family]:
     families = {name: Family(PREFIX + name, "gauge", help) for name, help in GAUGES.items()}
     ledger = ledger_label(snapshot, config.settings.history == "include")
-    for summary in summaries(snapshot, config.declared.designs, now):
-        if summary.name not in snapshot.plan.retired:
-            for name, point in _points(summary, ledger, int(now // DAY)):
-                families[name].points.append(point)
+    for summary in summaries:
+        for name, point in _points(summary, ledger, int(now // DAY)):
+            families[name].points.append(point)
     created = str(date_of(int(snapshot.created // DAY)))
     who = {"ledger": ledger, "sidecar": identity(config.settings), "created": created}
     help = "The time now. Its last value tells which ledger a replica had last, and when."

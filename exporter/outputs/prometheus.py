@@ -1,7 +1,7 @@
 """Renders a scrape."""
 
 import gzip
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -22,54 +22,81 @@ class _Shape(NamedTuple):
     name: str
     kind: Kind
     help: str
-    labels: tuple[tuple[tuple[str, str], ...], ...]
+    labels: list[dict[str, str]]
     column: int  # the length of its points' columns, if they have any
+
+
+class _Collected(NamedTuple):
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
+
+
+class _Templates:
+    """Each family's text with a gap for each value, as labels are slow to encode."""
+
+    def __init__(self, accept: str) -> None:
+        self._encode, self.content_type = choose_encoder(accept)
+        self.ending = self._encode(_Collected([]))
+        self._last: dict[str, tuple[_Shape, bytes]] = {}
+
+    def of(self, family: Family) -> bytes:
+        labels = [point.labels for point in family.points]
+        column = len(family.points[0].column) if family.points else 0
+        shape = _Shape(family.name, family.kind, family.help, labels, column)
+        last = self._last.get(family.name)
+        if last is None or last[0] != shape:
+            last = self._last[family.name] = shape, self._made(shape)
+        return last[1]
+
+    def _made(self, shape: _Shape) -> bytes:
+        text = self._encode(_Collected([_zeros(shape)])).removesuffix(self.ending)
+        text = text.replace(b"%", b"%%").replace(b" 0.0\n", b" %d\n" if shape.column else b" %a\n")
+        return _with_whole_columns(text, shape.column) if shape.column else text
+
+
+_templates = lru_cache(2)(_Templates)
 
 
 def render(families: Sequence[Family], accept: str, encodings: str) -> tuple[bytes, dict[str, str]]:
     """The body and the headers that answer these Accept and Accept-Encoding headers."""
-    _, content_type = choose_encoder(accept)
-    shapes, values = [], []
-    for family in families:
-        labels = tuple([tuple(point.labels.items()) for point in family.points])
-        column = len(family.points[0].column) if family.points else 0
-        shapes.append(_Shape(family.name, family.kind, family.help, labels, column))
-        values += _values(family)
-    body = _template(accept, tuple(shapes)) % tuple(map(float, values))
+    templates = _templates(accept)
+    body = b"".join([*(templates.of(f) % _values(f) for f in families), templates.ending])
+    headers = {"Content-Type": templates.content_type}
     if not gzip_accepted(encodings):
-        return body, {"Content-Type": content_type}
-    return gzip.compress(body, 1), {"Content-Type": content_type, "Content-Encoding": "gzip"}
+        return body, headers
+    return gzip.compress(body, 1), headers | {"Content-Encoding": "gzip"}
 
 
-@lru_cache(2)
-def _template(accept: str, shapes: tuple[_Shape, ...]) -> bytes:
-    """The scrape with a gap for each value. Encoding labels is slow, and they seldom change."""
-    encode, _ = choose_encoder(accept)
-    return encode(_Zeros(shapes)).replace(b"%", b"%%").replace(b" 0.0\n", b" %a\n")
-
-
-def _values(family: Family) -> list[float]:
-    """In the order of `_Zeros`."""
+def _values(family: Family) -> tuple[float, ...]:
+    """In the order of the template's gaps."""
     values: list[float] = []
     for point in family.points:
         if family.kind == "histogram":
-            values += (*accumulate(point.buckets), sum(point.buckets))
-        values += point.column or (point.value,)
-    return values
+            values += map(float, (*accumulate(point.buckets), sum(point.buckets)))
+        values += point.column or (float(point.value),)
+    return tuple(values)
 
 
-class _Zeros(NamedTuple):
-    shapes: tuple[_Shape, ...]
+def _zeros(shape: _Shape) -> Metric:
+    """Of a column, it has only the first series."""
+    metric = Metric(stem := shape.name.removesuffix("_total"), shape.help, shape.kind)
+    names = [f"{stem}_count", f"{stem}_sum"] if shape.kind == "histogram" else [shape.name]
+    for labels in shape.labels:
+        for bound in _BOUNDS if shape.kind == "histogram" else ():
+            metric.add_sample(f"{stem}_bucket", labels | {"le": bound}, 0)
+        for name in names:
+            metric.add_sample(name, labels | {COLUMN_LABEL: "0"} if shape.column else labels, 0)
+    return metric
 
-    def collect(self) -> Iterator[Metric]:
-        for shape in self.shapes:
-            metric = Metric(stem := shape.name.removesuffix("_total"), shape.help, shape.kind)
-            names = [f"{stem}_count", f"{stem}_sum"] if shape.kind == "histogram" else [shape.name]
-            for labels in map(dict, shape.labels):
-                for bound in _BOUNDS if shape.kind == "histogram" else ():
-                    metric.add_sample(f"{stem}_bucket", labels | {"le": bound}, 0)
-                for place in range(shape.column):
-                    metric.add_sample(shape.name, labels | {COLUMN_LABEL: str(place)}, 0)
-                for name in () if shape.column else names:
-                    metric.add_sample(name, labels, 0)
-            yield metric
+
+def _with_whole_columns(text: bytes, length: int) -> bytes:
+    """Copies each series for the other places in its column, far faster than the encoder would."""
+    marks = [f'{COLUMN_LABEL}="{place}"'.encode() for place in range(length)]
+    lines = []
+    for line in text.split(b"\n")[:-1]:
+        # No label's value can hold the mark, as its quotes would be escaped.
+        before, found, after = line.partition(marks[0])
+        lines.append(before + (after + b"\n" + before).join(marks) + after if found else line)
+    return b"\n".join([*lines, b""])

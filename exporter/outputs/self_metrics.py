@@ -1,5 +1,6 @@
 """The `ab_exporter_` series: how the exporter itself is doing."""
 
+from exporter.analysis.summary import summaries
 from exporter.core.problems import Dropped, Failed
 from exporter.outputs.analysis_metrics import analysis_families
 from exporter.outputs.arm_metrics import arm_families, ledger_label
@@ -16,11 +17,13 @@ def all_families(state: Published) -> list[Family]:
     with_history = state.config.settings.history == "include"
     ledger = ledger_label(snapshot, with_history)
     counted = arm_families(snapshot, with_history=with_history)
-    counted += analysis_families(snapshot, state.config, state.now)
+    found = summaries(snapshot, state.config.declared.designs, state.now)
+    running = [summary for summary in found if summary.name not in snapshot.plan.retired]
+    counted += analysis_families(running, snapshot, state.config, state.now)
     return [
         inventory(counted, ledger),
         *counted,
-        *decision_families(state, snapshot, ledger),
+        *decision_families(running, state.fleet_decisions, ledger),
         *self_families(state),
     ]
 

@@ -219,7 +219,7 @@ def test_any_age_of_experiment_exports_few_periods():
     for latest in range(FIRST, FIRST + 128):
         periods = thinned({(latest - age, 1): 1 for age in range(MAX_DAYS)}, latest)
         assert len(periods) < 30
-        assert (periods.total(), periods[latest, 1]) == (MAX_DAYS, 1)
+        assert (sum(periods.values()), periods[latest, 1]) == (MAX_DAYS, 1)
 
 
 @pytest.mark.parametrize(("keys", "control"), [(("a", "stable"), "stable"), (("y", "x"), "x")])

@@ -2,9 +2,12 @@ import gzip
 import shutil
 import subprocess
 
+import pytest
+
 from exporter.outputs.families import Family, Point
 from exporter.outputs.prometheus import render
 from tests.support.process import eventually, free_port, require
+from tests.support.scrape import Scrape
 
 RULES = """
 variants: {a: {label: First}, b: {}}
@@ -44,6 +47,20 @@ def test_each_value_stays_with_its_labels_whatever_they_hold():
             f'n_total{{v="50% 0.0\\n"}} {float(first)}',
             f'n_total{{v="%a"}} {float(second)}',
         ]
+
+
+@pytest.mark.parametrize("accept", ["", "application/openmetrics-text; version=1.0.0"])
+def test_a_column_is_a_series_for_each_place_as_its_family_grows(accept):
+    points = [
+        Point({"agent": 'bucket="0"\r%d'}, 0, column=(3, -1)),
+        Point({}, 0, column=(0, 10**20)),
+    ]
+    for count in (1, 2):
+        family = Family("sums", "gauge", "Sums.", points[:count])
+        text = render([family, Family("other", "gauge", "None.")], accept, "")[0].decode()
+        found = [(sample.labels, sample.value) for sample in Scrape(text).samples]
+        assert found == [(point.labels, point.value) for point in family.series()]
+        assert text.count("# EOF") == bool(accept)
 
 
 def test_across_a_restart_increase_shows_only_the_new_turns(rig, serve, prometheus):
