@@ -4,13 +4,14 @@ Where both have one name, Prometheus calls ours `exported_<name>`. Under `honor_
 ours instead, and adds the target's only to the series that lack it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import json
 
 from exporter.outputs.arm_metrics import PREFIX
 
 _RENAMED = "exported_"
+_INFO = f"{PREFIX}analysis_info"
 
 
 def our_name(labels: Mapping[str, str], name: str) -> str:
@@ -27,21 +28,19 @@ def matcher(labels: Mapping[str, str], name: str) -> str:
     return f"{name}={json.encode(labels.get(name, '')).decode()}"
 
 
-def as_exported(labels: Mapping[str, str], heartbeat: Mapping[str, str]) -> dict[str, str]:
-    """A series' labels, less the target's wherever they could be taken for ours.
+def restore_ours(series: Iterable[dict[str, str]], heartbeat: Mapping[str, str]) -> None:
+    """Takes the target's labels out of each series wherever they could be taken for ours.
 
     The heartbeat of the same scrape shows what the target's are.
     """
-    ours = {
-        name: value
-        for name, value in labels.items()
-        if heartbeat.get(name) != value or not _is_optional(labels["__name__"], name)
-    }
-    return ours | {name: our_value(labels, name) for name in heartbeat if _RENAMED + name in labels}
-
-
-def _is_optional(series: str, label: str) -> bool:
-    """True if the reader takes the label's absence to mean something."""
-    if series == f"{PREFIX}analysis_info":
-        return label != "experiment"
-    return label == "agent"
+    renamed = {_RENAMED + name for name in heartbeat}
+    # The reader takes the absence of these labels to mean something.
+    optional = heartbeat.keys() & {"agent"}
+    optional_in_info = heartbeat.keys() - {"experiment", "__name__"}
+    for labels in series:
+        ours = [(name, labels[name]) for name in renamed.intersection(labels)]
+        for name in optional_in_info if labels["__name__"] == _INFO else optional:
+            if labels.get(name) == heartbeat[name]:
+                del labels[name]
+        for name, value in ours:
+            labels[name.removeprefix(_RENAMED)] = value

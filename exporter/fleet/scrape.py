@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from exporter.analysis.summary import Summary
-from exporter.fleet.labels import as_exported, matcher, our_value
+from exporter.fleet.labels import matcher, our_value, restore_ours
 from exporter.fleet.prometheus_api import Prometheus
 from exporter.fleet.series import NAMES, summaries_in
 from exporter.outputs.analysis_metrics import HEARTBEAT
@@ -19,6 +19,8 @@ from exporter.outputs.inventory import INVENTORY
 _CLOCK_SKEW = 3600
 _ROUNDING_SECONDS = 0.02  # backends round times, and some round values too
 _NAMES_AT_ONCE = 16  # keeps a query's URL under 4 KB
+# These are asked for alone, as Prometheus goes over all the series again for each `or`.
+_LARGE = (f"{PREFIX}analysis_bucket_sum", f"{PREFIX}analysis_moment")
 _KEEP = f"keep all series that start with {PREFIX} or ab_exporter_, with their labels"
 
 
@@ -65,7 +67,8 @@ def _summaries(
         if labels["__name__"] == INVENTORY:
             exported[our_value(labels, "family")] = value
         else:
-            sums.append((as_exported(labels, heartbeat), value))
+            sums.append((labels, value))
+    restore_ours((labels for labels, _ in sums), heartbeat)
     found = Counter(labels["__name__"] for labels, _ in sums)
     lost = [name for name in names if found[name] < exported.get(name, 0)]
     if not sums and (lost if exported else _may_have_arms(prometheus, heartbeat, at)):
@@ -90,13 +93,17 @@ def _series_at(
 ) -> Iterator[tuple[dict[str, str], float]]:
     """Each name is spelt out, as some backends refuse a regex on `__name__`."""
 
-    def one(name: str) -> str:
-        last = f"last_over_time({name}{{{matchers}}}[{2000 * _ROUNDING_SECONDS:.0f}ms])"
-        # `or` would drop a series that differs from another by its name alone.
-        return f'label_replace({last},"ab_series","{name}","","")'
+    def last(name: str) -> str:
+        return f"last_over_time({name}{{{matchers}}}[{2000 * _ROUNDING_SECONDS:.0f}ms])"
 
-    for first in range(0, len(names), _NAMES_AT_ONCE):
-        query = " or ".join(map(one, names[first : first + _NAMES_AT_ONCE]))
+    def marked(name: str) -> str:
+        """`or` would drop a series that differs from another by its name alone."""
+        return f'label_replace({last(name)},"ab_series","{name}","","")'
+
+    small = [name for name in names if name not in _LARGE]
+    groups = [small[n : n + _NAMES_AT_ONCE] for n in range(0, len(small), _NAMES_AT_ONCE)]
+    for group in (*groups, *([name] for name in names if name in _LARGE)):
+        query = " or ".join(map(marked, group)) if group[1:] else last(group[0])
         for series in prometheus.query(query, at + _ROUNDING_SECONDS):
-            name = series.metric.pop("ab_series")
-            yield series.metric | {"__name__": name}, float(series.value[1])
+            series.metric["__name__"] = series.metric.pop("ab_series", group[0])
+            yield series.metric, float(series.value[1])
