@@ -186,6 +186,14 @@ def revealed(
     return [structs.replace(e, variants=[reveal(e.name, v) for v in e.variants]) for e in results]
 
 
+def concealed(results: Iterable[ExperimentResult]) -> list[ExperimentResult]:
+    """Copies for anonymous callers. The cost by model would tell which model a variant uses."""
+    return [
+        structs.replace(e, variants=[structs.replace(v, cost_usd_by_model={}) for v in e.variants])
+        for e in results
+    ]
+
+
 def _declared(experiment: Experiment | None, key: str) -> Variant:
     return (experiment and experiment.variants.get(key)) or Variant()
 

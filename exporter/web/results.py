@@ -16,7 +16,7 @@ from exporter.ledger import signs
 from exporter.ledger.database import Damaged, Unavailable
 from exporter.ledger.listing import Selection, newest_sessions
 from exporter.outputs.published import Published
-from exporter.report.document import Scope, experiment_results, revealed, session_result
+from exporter.report.document import Scope, concealed, experiment_results, revealed, session_result
 from exporter.report.explanation import check_key
 from exporter.report.partial import withhold_shipping
 from exporter.web.context import Context, send_json
@@ -91,7 +91,7 @@ class ResultsRoute:
             # A fleet's results are shared between requests, so these go on copies.
             experiments = [structs.replace(e, analysis=copy(e.analysis)) for e in experiments]
             self._explaining.explain(experiments, snapshot, only, key, self._viewer(caller))
-        shown = revealed(experiments, declared) if caller else experiments
+        shown = revealed(experiments, declared) if caller else concealed(experiments)
         return {"experiments": shown, "scope": scope}
 
     def _viewer(self, caller: Principal | None) -> Viewer:

@@ -172,7 +172,8 @@ def test_a_long_history_has_few_points_and_ends_today(rig):
     assert [point["sessions"] for point in analysis(rig)["history"]] == list(range(4, 101, 4))
 
 
-def test_a_variant_has_its_failures_tools_models_and_turn_times(rig):
+def test_a_variant_has_its_failures_tools_models_and_turn_times(rig, monkeypatch):
+    monkeypatch.setenv("AB_EXPORTER_TOKEN", "secret")
     rig.declare("variants: {a: {}, b: {}}\nsplit: {by: always, variant: a}")
     recorded = Recorder(rig.root, rig.config, clock=lambda: rig.now).session("ses_1")
     for code in ("timeout", "timeout", "the user said CANARY", None):
@@ -184,11 +185,12 @@ def test_a_variant_has_its_failures_tools_models_and_turn_times(rig):
             turn.fail(code or "stopped", cancelled=code is None)
     rig.log("ses_2").start().turn(tools=98, status="error")
     rig.start()
-    variant = get(rig)["experiments"][0]["variants"][0]
+    variant = get(rig, "secret")["experiments"][0]["variants"][0]
     assert variant["failuresByCode"] == {"timeout": 2, "other": 1, "unknown": 1}
     assert variant["toolCallsByTool"] == {"search": 98, "Web Search": 4}
     assert variant["toolErrorsByTool"] == {"Web Search": 1}
     assert variant["costUsdByModel"] == {"large": 2, "unknown": 1}
+    assert "large" not in rig.client().simulate_get("/v1/abs").text
     times = variant["turnTime"]
     assert {b["upToMs"]: b["turns"] for b in times["histogram"] if b["turns"]} == {
         10_000: 4,

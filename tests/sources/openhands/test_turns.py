@@ -167,7 +167,8 @@ def test_an_acp_agents_tool_call_counts_once_however_often_it_is_updated(rig):
     assert (scrape("tool_calls_total"), scrape("tool_errors_total")) == (2, 1)
 
 
-def test_a_failure_has_its_code_once_and_a_cost_its_model(rig):
+def test_a_failure_has_its_code_once_and_a_cost_its_model(rig, monkeypatch):
+    monkeypatch.setenv("AB_EXPORTER_TOKEN", "secret")
     conversation = rig.conversation()
     conversation.model = "large"
     conversation.run("stuck").run("error")
@@ -175,6 +176,6 @@ def test_a_failure_has_its_code_once_and_a_cost_its_model(rig):
     for _ in range(2):
         conversation.event("ConversationErrorEvent", code="LLMRateLimitError", detail="CANARY")
     rig.settle()
-    variant = rig.client().get("/v1/abs").json["experiments"][0]["variants"][0]
+    variant = rig.client("secret").get("/v1/abs").json["experiments"][0]["variants"][0]
     assert variant["failuresByCode"] == {"LLMRateLimitError": 1, "stuck": 1}
     assert variant["costUsdByModel"] == {"large": 0.5}

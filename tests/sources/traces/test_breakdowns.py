@@ -4,7 +4,7 @@ from tests.support.spans import agent, exception, model, trace
 
 
 def variant(rig):
-    return rig.client().get("/v1/abs").json["experiments"][0]["variants"][1]
+    return rig.client("secret").get("/v1/abs").json["experiments"][0]["variants"][1]
 
 
 def test_recorded_and_estimated_costs_go_to_their_models(rig):
