@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @config_option
 @setting_options()
 def validate(config: Path | None, **flags: Any) -> None:
-    """Check a config as `serve` would, given the same flags and variables."""
+    """Check a config as `serve` would, given the same flags."""
     from exporter.config.tokens import check_tokens
 
     loaded = loader_for(config, flags).load()

@@ -20,10 +20,11 @@ _STOP, _NOT_YET = 3, 4
 @click.option("--agent", metavar="NAME", help="Decide for this agent alone.")
 @input_options
 def decide(experiment: str, variant: str | None, agent: str | None, **flags: Any) -> None:
-    """Say whether a variant should ship, by the experiment's `decision`.
+    """Say whether a variant should ship.
 
-    Exits with 0 to ship, 3 to stop, and 4 to wait or when the data would mislead. Of several
-    variants or agents, one that must stop gives 3, and 0 needs them all to ship.
+    It goes by the experiment's `decision`, and exits with 0 to ship, 3 to stop, and 4 to wait or
+    when the data would mislead. Of several variants or agents, one that must stop gives 3, and 0
+    needs them all to ship.
     """
     results = _chosen(load_inputs(**flags).results().experiments, experiment, agent)
     if not (decisions := [(e, d) for e in results for d in e.analysis.decisions]):

@@ -27,7 +27,7 @@ from exporter.demo import CONFIG, HISTORY_SEED, LIVE_SEED, PAST_SESSIONS
     help="Run only the simulated agent, with no past sessions, on this state root.",
 )
 def demo(config: Path | None, sessions: int, agent_only: Path | None, **flags: Any) -> None:
-    """Run a simulated agent and the sidecar together, in a temporary folder."""
+    """Run a simulated agent and the sidecar, in a temporary folder."""
     from tempfile import TemporaryDirectory
 
     from exporter.demo.agent import run_live, write_history

@@ -20,10 +20,10 @@ from exporter.text import printable
     help="A sidecar. Each address that its name has gets the outcomes. Can be repeated.",
 )
 def outcomes(file: BinaryIO, urls: tuple[str, ...]) -> None:
-    """Send a file of outcomes to sidecars, and print the ids that none of them knew.
+    """Send a file of outcomes to running sidecars.
 
     FILE is a CSV with sessionId and a column for each outcome, or JSON lines. The token comes from
-    AB_EXPORTER_TOKEN.
+    AB_EXPORTER_TOKEN. The ids that no sidecar knew are printed.
     """
     from exporter.client.outcome_file import read_outcomes
     from exporter.client.outcome_sender import send_outcomes

@@ -35,7 +35,7 @@ _ROWS_IN_MEMORY_BYTES = 16 << 20
 )
 @input_options
 def report(form: str | None, sessions: bool, by: str | None, **flags: Any) -> None:
-    """Compare each variant with its control, from the logs or from a fleet's Prometheus."""
+    """Compare each variant with its control, from logs or Prometheus."""
     if sessions and by is not None:
         raise UserError("--by breaks comparisons down, and --sessions prints none; leave one out")
     inputs = load_inputs(needs_logs=sessions or by is not None, **flags)

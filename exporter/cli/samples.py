@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.2
 @click.option("--after", metavar="ID", help="Start after the sample with this id.")
 @click.option("--follow", is_flag=True, help="Keep printing samples as they are stored.")
 def samples(config: Path | None, after: str | None, follow: bool, **flags: Any) -> None:
-    """Print the stored samples as NDJSON, oldest first."""
+    """Print each session's totals after each turn, as JSON lines."""
     from exporter.ledger.database import Damaged, Unavailable
     from exporter.ledger.schema import FILE
 

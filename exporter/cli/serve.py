@@ -20,7 +20,7 @@ _STOP_SECONDS = 4.5
 @config_option
 @setting_options()
 def serve(config: Path | None, **flags: Any) -> None:
-    """Run the sidecar: count the agent's turns, and serve the results, metrics and enrollments."""
+    """Run the sidecar: the page, the metrics and enrollment."""
     run_until_signalled(loader_for(config, flags))
 
 
