@@ -100,7 +100,8 @@ def _sums(
     analysed = {}
     for key, arm in arms.items():
         days = {day: sums for day, sums in arm.days.items() if max(day, oldest) in window}
-        analysed[key] = days, _total((arm.key, "analysed"), days)
+        which = "all" if len(days) == len(arm.days) else "analysed"
+        analysed[key] = days, _total((arm.key, which), days)
     seen = (
         name
         for key, arm in arms.items()

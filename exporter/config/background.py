@@ -1,6 +1,5 @@
 """Runs users' code on a thread of its own, so that the caller can give up on it."""
 
-import ctypes
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -32,6 +31,8 @@ class BackgroundCall(Generic[T]):
     def abandon(self) -> None:
         """Ends a busy loop, which would slow every thread. A call that waits ends when it wakes."""
         if self._thread.is_alive():
+            import ctypes  # slow to import, and seldom needed
+
             thread = ctypes.c_ulong(self._thread.ident or 0)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(Hung))
 

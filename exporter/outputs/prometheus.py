@@ -1,9 +1,9 @@
 """Renders a scrape."""
 
-import gzip
+import zlib
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from prometheus_client.core import Metric
@@ -13,6 +13,7 @@ from prometheus_client.utils import floatToGoString
 from exporter.core.counters import DURATION_BOUNDS
 from exporter.outputs.families import COLUMN_LABEL, Family, Kind
 
+_GZIP = 16 + zlib.MAX_WBITS
 _BOUNDS = [floatToGoString(bound) for bound in (*DURATION_BOUNDS, float("inf"))]  # type: ignore[no-untyped-call]
 
 
@@ -62,11 +63,14 @@ _templates = lru_cache(2)(_Templates)
 def render(families: Sequence[Family], accept: str, encodings: str) -> tuple[bytes, dict[str, str]]:
     """The body and the headers that answer these Accept and Accept-Encoding headers."""
     templates = _templates(accept)
-    body = b"".join([*(templates.of(f) % _values(f) for f in families), templates.ending])
+    parts = chain((templates.of(f) % _values(f) for f in families), [templates.ending])
     headers = {"Content-Type": templates.content_type}
     if not gzip_accepted(encodings):
-        return body, headers
-    return gzip.compress(body, 1), headers | {"Content-Encoding": "gzip"}
+        return b"".join(parts), headers
+    packer = zlib.compressobj(1, wbits=_GZIP)
+    return b"".join([*map(packer.compress, parts), packer.flush()]), headers | {
+        "Content-Encoding": "gzip"
+    }
 
 
 def _values(family: Family) -> tuple[float, ...]:
