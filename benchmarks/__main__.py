@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import click
 
 import exporter
-from benchmarks import features, outcomes, replays, running, traces
+from benchmarks import client, features, outcomes, replays, results, running, traces
 from benchmarks.measure import Bench
 
 # Those that add to the roots come last.
@@ -26,11 +26,14 @@ PARTS = {
     "series": features.at_the_series_limit,
     "outcomes": outcomes.from_a_file,
     "traces": traces.at_full_speed_and_steadily,
+    "client": client.imports_and_turns,
+    "commands": results.commands,
+    "fleet": results.fleet,
     "restart": running.restart,
     "idle": running.idle,
     "load": running.under_load,
     "freshness": running.freshness,
-    "routes": running.routes,
+    "routes": results.routes,
 }
 
 

@@ -63,7 +63,12 @@ class Bench:
         return {name: statistics.median(taken) for name, taken in seconds.items()}
 
 
-def command(*arguments: object, check: Callable[[str], None] | None = None, **options: Any) -> Any:
+def command(
+    *arguments: object,
+    check: Callable[[str], None] | None = None,
+    statuses: tuple[int, ...] = (0,),
+    **options: Any,
+) -> Any:
     """A function that runs this, checks its output, and gives the seconds that it took."""
     run = partial(subprocess.run, capture_output=True, text=True, env=ENVIRONMENT, **options)
 
@@ -71,7 +76,7 @@ def command(*arguments: object, check: Callable[[str], None] | None = None, **op
         started = time.perf_counter()
         done = run(list(map(str, arguments)))
         seconds = time.perf_counter() - started
-        assert done.returncode == 0, done.stderr
+        assert done.returncode in statuses, done.stderr
         if check:
             check(done.stdout)
         return seconds

@@ -1,7 +1,6 @@
 """A running sidecar: restarts, freshness, footprint and the time that its routes take."""
 
 import http.client
-import json
 import os
 import re
 import shutil
@@ -17,7 +16,6 @@ import psutil
 
 from benchmarks import traffic
 from benchmarks.measure import Bench, core_share, p99, row, serving
-from benchmarks.state_root import experiment_names
 from exporter.ledger.schema import FILE
 from exporter.ledger.view import LedgerView
 from exporter.pipeline.scheduler import ACTIVE_SECONDS
@@ -25,7 +23,6 @@ from exporter.sources.sweep import MAX_RECENT
 from tests.support.logs import Log
 from tests.support.process import Served, eventually
 
-TOKEN = {"AB_EXPORTER_TOKEN": "bench"}
 # Calls a function that ends a turn, and waits for a scrape to show the turn.
 Seen = Callable[[Callable[[], object]], None]
 
@@ -93,25 +90,6 @@ def freshness(bench: Bench) -> None:
     for sessions in (10_000, 100_000):
         root, _ = bench.root("many", sessions)
         row(f"{bench.sized(sessions):,} sessions: turn to scrape, long idle", _after_idling(root))
-
-
-def routes(bench: Bench) -> None:
-    root, _ = bench.root("many", experiments=20)
-    config, what = bench.folder / "twenty", f"{bench.sized(100_000):,} sessions, 20 experiments"
-    (config / "ab").mkdir(parents=True)
-    for name in experiment_names(20):
-        text = "variants: {control: {}, treatment: {}}\nsplit: {by: session_hash, holdout: 0.1}"
-        (config / "ab" / f"{name}.yaml").write_text(text)
-    with serving(root, _replayed(root), "--config", config, env=TOKEN) as served:
-        call = _caller(served.ready())
-        requests = {
-            "/metrics": lambda _: call("/metrics"),
-            "/v1/abs": lambda _: call("/v1/abs"),
-            "enrollment": lambda n: call("/v1/enrollments", json.dumps({"sessionId": f"new_{n}"})),
-        }
-        with traffic.streaming(root, bench.seed, experiments=20):
-            for name, request in requests.items():
-                row(f"{what}, under load: {name}", _latency(request, 300))
 
 
 def _data_of(root: Path, *, new: bool = False) -> Path:
