@@ -67,6 +67,26 @@ def test_the_segments_show_where_the_harm_is_and_are_in_the_address(harmed, page
     expect(segments.locator("td.after")).to_have_text(["1.00"])
 
 
+def test_the_segments_open_on_a_harm_that_the_whole_hides(rig, page, visit):
+    declare_rule(rig, "{goal: costUsdPerSession}")
+    rng = random.Random(1)
+    for number in range(480):
+        variant, channel = "ab"[number % 2], ("http", "slack")[number // 2 % 2]
+        log = rig.log(f"ses_{number}")
+        log.append(
+            log.line("session.started", {"channelId": channel}),
+            log.line("ab.assigned", {"experiment": "exp", "variant": variant}),
+        )
+        tokens = rng.randrange(90, 110) + 80 * ((variant == "b") == (channel == "slack"))
+        log.turn(usage={"inputTokens": 9, "outputTokens": tokens})
+    rig.start(allow_anonymous=True)
+    visit("#/exp")
+    expect(page.locator("#segments td.verdict")).to_have_text(["better", "worse"])
+    expect(page.get_by_label("Metric of the segments")).to_have_value(
+        "outputTokensPerCompletedTurn"
+    )
+
+
 def test_segments_come_and_go_with_the_token(harmed, page, visit, monkeypatch):
     monkeypatch.setenv("AB_EXPORTER_TOKEN", "secret")
     harmed.start()

@@ -14,7 +14,7 @@ export function segmentsSection(experiment, { route, details }) {
   const { by } = details.wanted;
   const found = details.by === by ? details.experiment?.analysis : null;
   const metric =
-    analysis.metrics.find(({ key }) => key === route.metric) ?? firstMetric(experiment);
+    analysis.metrics.find(({ key }) => key === route.metric) ?? firstMetric(experiment, found);
   const onchange = ({ target }) =>
     (location.hash = addressOf({ ...route, [target.name]: target.value }));
   const select = (label, field, choices, chosen) =>
@@ -49,12 +49,16 @@ export function segmentsSection(experiment, { route, details }) {
   );
 }
 
-/** The one that a reader most likely came for: what broke the rule, else what is worse, else the goal. */
-function firstMetric({ compared }) {
+/** What broke the rule, else what is worse in the whole or in any segment, else the goal. */
+function firstMetric({ compared }, analysis) {
+  const inSegments = (analysis?.segments ?? []).flatMap((segment) =>
+    compared.flatMap((arm) => rowsOf(arm.key, segment, analysis)),
+  );
+  const harmed = inSegments.filter(({ tone }) => tone === "worse").map(({ metric }) => metric.key);
   const rows = compared.flatMap((arm) => [...arm.required, ...arm.others]);
   const row =
     rows.find(({ requirement }) => requirement?.state === "broken") ??
-    rows.find(({ tone }) => tone === "worse") ??
+    rows.find(({ tone, metric }) => tone === "worse" || harmed.includes(metric.key)) ??
     rows.find(({ requirement, tone }) => requirement || tone === "differs") ??
     rows[0];
   return row?.metric;
