@@ -38,7 +38,7 @@ def with_history(source: FolderSource, key: SessionKey, session: Session, since:
     if session.history is None and not session.position:
         with suppress(OSError):  # the reading reports it
             if probe(source, key)[1] < since:
-                return structs.replace(session, history=source.end(key))
+                return structs.replace(session, history=source.end(key) or None)
     return session
 
 

@@ -120,3 +120,13 @@ def test_an_old_log_that_takes_the_place_of_an_empty_one_is_replayed_once(rig):
     for _ in range(5):
         scrape = rig.step()
     assert (scrape("turns_total"), rig.loop.is_busy) == (1, False)
+
+
+def test_an_enrollment_is_traffic_though_its_empty_log_is_old(rig, monkeypatch):
+    monkeypatch.setenv("AB_EXPORTER_TOKEN", "secret")
+    rig.declare("variants: {a: {}, b: {}}\nsplit: {by: always, variant: b}")
+    rig.log("ses_other").start().turn()
+    rig.log().append(b"").idle()
+    rig.start()
+    rig.client("secret").simulate_post("/v1/enrollments", json={"sessionId": "ses_1"})
+    assert rig.settle()("sessions_total", variant="b") == 1

@@ -36,7 +36,9 @@ class Copies(Model):
     def append_the_log_to_itself(self, which):
         # The model's events share one time and may lack a `turnId`, so only a start shows the seam.
         session = self.session(which)
-        if ends_whole(session) and session.is_intact and b"session.started" in session.pieces[0][0]:
+        lines = [text for text, _ in session.pieces]
+        has_one_start = ends_whole(session) and lines.count(lines[0]) == 1
+        if has_one_start and session.is_intact and b"session.started" in lines[0]:
             session.add(*copies(session.pieces))
 
     @rule(which=sessions)
