@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 from playwright.sync_api import expect
 
+from exporter.report.explanation import MAX_SEGMENTS
 from tests.page.steps import declare_rule, ends, enter_token, refresh_until, row
 from tests.support.logs import START
 
@@ -85,6 +86,19 @@ def test_the_segments_open_on_a_harm_that_the_whole_hides(rig, page, visit):
     expect(page.get_by_label("Metric of the segments")).to_have_value(
         "outputTokensPerCompletedTurn"
     )
+
+
+def test_the_values_with_no_room_are_not_shown_as_having_no_value(rig, page, visit):
+    channels = [None, *(f"channel {number}" for number in range(MAX_SEGMENTS + 1))]
+    for number, channel in enumerate(channels):
+        log = rig.log(f"ses_{number}")
+        log.append(
+            log.line("session.started", {"channelId": channel}),
+            log.line("ab.assigned", {"experiment": "exp", "variant": "ab"[number % 2]}),
+        ).turn()
+    rig.start(allow_anonymous=True)
+    visit("#/exp")
+    expect(page.locator("#segments tbody th em")).to_have_text(["(no value)", "(other values)"])
 
 
 def test_segments_come_and_go_with_the_token(harmed, page, visit, monkeypatch):

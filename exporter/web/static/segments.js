@@ -83,13 +83,13 @@ function tables(experiment, analysis, metric, by) {
   return compared.map(table);
 }
 
-function labels({ value, isOther, arms }, row, { control, say }) {
+function labels({ value, title, arms }, row, { control, say }) {
   const sessions = arms
     .filter(({ variant }) => variant === control.key || variant === row.variant)
     .reduce((sum, arm) => sum + arm.sessions, 0);
   return {
-    key: `${isOther} ${JSON.stringify(value)}`,
-    title: value === null ? h("em", isOther ? "All others" : "No value") : name(value),
+    key: JSON.stringify([value, title]),
+    title: value === null ? h("em", title) : name(value),
     subtitle: say(dotted(counted(sessions, "session"), row.explanation)),
   };
 }
