@@ -39,7 +39,7 @@ class FleetCache:
 
     def results(self, url: str, config: Config, ledger: str) -> Fleet | str:
         """The results, or why there are none. `ledger` is this sidecar's."""
-        # Nobody queues behind a slow Prometheus: scrapes and enrollments need those threads.
+        # Nobody queues behind a slow Prometheus: other requests need those threads.
         if self._within(_FRESH_SECONDS, config) is None and self._asking.acquire(blocking=False):
             return self._ask_and_release(url, config, ledger)
         fleet = self._within(_USABLE_SECONDS, config)

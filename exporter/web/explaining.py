@@ -41,7 +41,7 @@ class Explaining:
         self._context = context
         self._answers: dict[_Question, _Answer] = {}
         self._building = threading.Lock()
-        # One request builds and one may wait, so that scrapes and enrollments always find a thread.
+        # One request builds and one may wait, so that plain results always find a thread.
         self._room = threading.Semaphore(2)
 
     def explain(

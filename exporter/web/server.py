@@ -12,6 +12,7 @@ from waitress.server import create_server
 
 from exporter.errors import UserError
 from exporter.web.bodies import LargeBodies, channel_for
+from exporter.web.pools import Pools
 
 MAX_BODY_BYTES = 64 << 10
 _MAX_CONNECTIONS = 500
@@ -41,7 +42,7 @@ def serve_in_background(app: Any, host: str, port: int, large: LargeBodies | Non
         sockets=[listener],
         clear_untrusted_proxy_headers=False,  # --dev looks for them, to distrust the caller
         ident="ab-exporter",
-        threads=4,
+        _dispatcher=Pools(),
         connection_limit=limit,
         channel_timeout=30,
         cleanup_interval=10,

@@ -96,7 +96,7 @@ async function refresh() {
   }
 }
 
-/** One request at a time: the sidecar has few threads, and the agent's enrollments need them too. */
+/** One request at a time: the sidecar has few threads for results, and other readers need them. */
 async function refreshParts() {
   if (state.results.sees !== "none") await state.sessions.refresh();
   await state.details.refresh();
