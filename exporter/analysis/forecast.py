@@ -14,6 +14,7 @@ from exporter.analysis.periods import Period, thinned
 
 MONTH_DAYS = 30
 _RECENT_DAYS = 16
+_LONGEST_PAUSE_DAYS = 4  # whole days with no session, as over a long weekend
 _MOST_GROWTH = 1e9
 
 
@@ -45,6 +46,9 @@ class Traffic(NamedTuple):
         # The last day is probably not over, so it counts only if it raises the rate.
         before = (sessions - recent[last]) / days if days else 0
         return cls(max(before, sessions / (days + 1)), last)
+
+    def has_stopped_by(self, today: int) -> bool:
+        return self.sessions_a_day > 0 and today - self.last_day - 1 > _LONGEST_PAUSE_DAYS
 
 
 def forecast(

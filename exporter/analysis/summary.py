@@ -33,6 +33,7 @@ class Summary(Struct, frozen=True):
     skipped: int
     totals: Mapping[str, Totals]  # of all sessions
     sums: Mapping[str, ArmSums]  # of those from `since` to `until`
+    today: int = 0  # in days since 1970. A replica's has none, as only the whole is analysed
 
     @property
     def outcomes(self) -> dict[str, OutcomeOptions]:
@@ -52,7 +53,7 @@ class Summary(Struct, frozen=True):
 
 def summaries(snapshot: Snapshot, designs: Mapping[str, Design], now: float) -> Iterator[Summary]:
     """`now` decides which sessions have waited long enough for their outcomes."""
-    plan = snapshot.plan
+    plan, today = snapshot.plan, int(now // DAY)
     for (agent, name), found in snapshot.experiments().items():
         design, rules = designs.get(name, Design()), plan.complete_rules_of(name)
         shown = (None, *(rule.id for rule in rules))
@@ -74,7 +75,8 @@ def summaries(snapshot: Snapshot, designs: Mapping[str, Design], now: float) -> 
                 )
                 for key, arm in arms.items()
             },
-            sums=_sums(arms, design, ratios, int(now // DAY)),
+            sums=_sums(arms, design, ratios, today),
+            today=today,
         )
 
 

@@ -93,7 +93,7 @@ def _from_fleet(url: str, config: "Config") -> "Results":
 
     declared = config.declared
     replicas = Replicas(url, prometheus_headers(config.settings))
-    experiments, scope = fleet_results(replicas.reports(_FLEET_SECONDS), declared, time.time())
+    experiments, scope, _ = fleet_results(replicas.reports(_FLEET_SECONDS), declared, time.time())
     return Results(revealed(experiments, declared.experiments), scope, [])
 
 

@@ -1,6 +1,7 @@
 """`auto_stop`: watches the decisions, and keeps the stops that they call for."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ from datetime import UTC, datetime
 from msgspec import structs
 
 from exporter.analysis.stop import Stop
+from exporter.analysis.summary import Summary, summaries
 from exporter.config.loader import Config
 from exporter.config.stops import with_stops
 from exporter.core.problems import Failed, type_and_place
@@ -18,7 +20,7 @@ from exporter.ledger.database import Unavailable
 from exporter.ledger.journal import Journal
 from exporter.pipeline.timer import Every
 from exporter.problem_log import Clock, ProblemLog, log
-from exporter.report.document import ExperimentResult, experiment_results
+from exporter.report.document import ExperimentResult, experiment_result
 
 CHECK_SECONDS = 10
 _MAX_EVIDENCE = 300  # it travels in a label, and backends limit those
@@ -62,7 +64,8 @@ class AutoStop:
     def check(self, config: Config, snapshot: Snapshot | None) -> None:
         with self._checking:
             try:
-                for result in self._results(config, snapshot):
+                for summary in _sharing_alpha(self._summaries(config, snapshot)):
+                    result = experiment_result(summary, config.declared.experiments[summary.name])
                     is_watched = result.name in _watched(with_stops(config, self._stops))
                     if is_watched and (stop := _stop_in(result, self._clock())):
                         self._begin(result.name, stop)
@@ -72,18 +75,20 @@ class AutoStop:
             except Exception as error:
                 self._problems.report(Failed.auto_stop, type_and_place(error))
 
-    def _results(self, config: Config, snapshot: Snapshot | None) -> Sequence[ExperimentResult]:
+    def _summaries(self, config: Config, snapshot: Snapshot | None) -> Sequence[Summary]:
         """None while Prometheus is away: each replica alone would be a chance of a false stop."""
         if not (watched := _watched(config)):
             return ()
         if url := config.settings.prometheus:
             fleet = self._fleet.results(url, config, snapshot.ledger if snapshot else "")
-            return fleet.experiments if isinstance(fleet, Fleet) else ()
+            found = fleet.summaries if isinstance(fleet, Fleet) else ()
+            return [summary for summary in found if summary.name in watched]
         if snapshot is None:
             return ()
         arms = {key: arm for key, arm in snapshot.arms.items() if key.experiment in watched}
         own = structs.replace(snapshot, arms=arms)
-        return experiment_results(own, config.declared.experiments, self._clock())
+        here = summaries(own, config.declared.designs, self._clock())
+        return [summary for summary in here if summary.name in watched]
 
     def _begin(self, experiment: str, stop: Stop) -> None:
         """It is in force at once, even if it cannot be stored."""
@@ -100,6 +105,14 @@ class AutoStop:
 def _watched(config: Config) -> set[str]:
     experiments = config.declared.experiments.items()
     return {name for name, e in experiments if e.auto_stop and not (e.stop or e.retired)}
+
+
+def _sharing_alpha(found: Sequence[Summary]) -> Iterator[Summary]:
+    """Any one agent's results stop the experiment for all, so each gets a part of alpha."""
+    agents = Counter(s.name for s in found if any(arm.sessions for arm in s.sums.values()))
+    for summary in found:
+        alpha = summary.design.alpha / max(agents[summary.name], 1)
+        yield structs.replace(summary, design=structs.replace(summary.design, alpha=alpha))
 
 
 def _stop_in(result: ExperimentResult, now: float) -> Stop | None:

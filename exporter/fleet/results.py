@@ -13,6 +13,7 @@ from exporter.analysis.stop import Stop
 from exporter.analysis.summary import Summary, Totals, summaries
 from exporter.analysis.users import unit_of
 from exporter.config.folder import Declared
+from exporter.core.bridge import DAY
 from exporter.core.counters import COUNTERS
 from exporter.core.metrics import CUSTOM_METRIC, HUNG_TURNS, OUTCOME_METRIC, metrics_with
 from exporter.core.outcomes import OutcomeOptions
@@ -34,6 +35,7 @@ Key = TypeVar("Key")
 class Fleet(NamedTuple):
     experiments: list[ExperimentResult]
     scope: FleetScope
+    summaries: Sequence[Summary] = ()  # what the results were made from
 
 
 def fleet_results(
@@ -41,7 +43,7 @@ def fleet_results(
 ) -> Fleet:
     """An experiment that is not in `declared` is taken as the latest replica seen defines it."""
     plan, coverage = declared.plan.from_scratch(), Coverage(reports, now, asker)
-    ours = {summary.name: summary for summary in summaries(Snapshot(plan), declared.designs, now=0)}
+    ours = {summary.name: summary for summary in summaries(Snapshot(plan), declared.designs, now)}
     found: dict[tuple[str, str], dict[Replica, Summary]] = {("", name): {} for name in ours}
     latest = max(replica.seen for replica in reports.scrapes)
     for replica, scrape in reports.scrapes.items():
@@ -50,14 +52,15 @@ def fleet_results(
                 found.setdefault((summary.agent, summary.name), {})[replica] = summary
     # Until an experiment has sessions, it is listed once, with no agent.
     with_agent = {name for agent, name in found if agent}
-    results, scope = [], coverage.scope()
+    results, wholes, scope = [], [], coverage.scope()
     for (agent, name), by_replica in sorted(found.items()):
         parts = list(by_replica.values())
         is_placeholder = not agent and name in with_agent and not any(map(_is_used, parts))
         if not (is_placeholder or name in plan.retired):
             model = ours.get(name) or parts[0]
             parts = [_comparable(part, model.design) for part in parts]
-            whole = _added(agent, model, parts)
+            whole = _added(agent, model, parts, int(now // DAY))
+            wholes.append(whole)
             result = experiment_result(whole, declared.experiments.get(name))
             for variant in result.variants:  # no series has them, so all would read as `unknown`
                 variant.failures_by_code, variant.cost_usd_by_model = {}, {}
@@ -67,7 +70,7 @@ def fleet_results(
             if scope.stale or scope.missing:
                 withhold_shipping(result, "are old" if scope.stale else "lack a replica")
             results.append(result)
-    return Fleet(results, scope)
+    return Fleet(results, scope, wholes)
 
 
 def _is_used(summary: Summary) -> bool:
@@ -105,7 +108,7 @@ def _comparable(part: Summary, design: Design) -> Summary:
     return structs.replace(part, sums=sums)
 
 
-def _added(agent: str, model: Summary, parts: Sequence[Summary]) -> Summary:
+def _added(agent: str, model: Summary, parts: Sequence[Summary], today: int) -> Summary:
     """`model` says how the experiment is defined."""
     design = structs.replace(model.design, stop=_first_stop(model.design, parts))
     fitting = [part for part in parts if _fits(part, design)]
@@ -159,6 +162,7 @@ def _added(agent: str, model: Summary, parts: Sequence[Summary]) -> Summary:
         skipped=sum(part.skipped for part in parts),
         totals={key: totals(key) for key in keys},
         sums={key: sums(key) for key in keys},
+        today=today,
     )
 
 

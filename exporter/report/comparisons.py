@@ -108,7 +108,7 @@ def analysis_result(summary: Summary, names: Mapping[str, str], file: str) -> An
     sums = findings.arms
     arms, comparisons = arm_results(findings, design), comparison_results(findings, names, file)
     lifts = {(c.variant, c.metric): c.text.lift for c in comparisons if c.lift is not None}
-    deciding = Decisions(design, sums, findings, names, file)
+    deciding = Decisions(design, sums, findings, names, file, summary.today)
     if decisions := deciding.results():
         headlines = [Headline(decision.variant, *decision.headline) for decision in decisions]
         text = " ".join(decision.text for decision in decisions)

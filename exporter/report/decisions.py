@@ -12,6 +12,7 @@ from exporter.analysis.decision_rule import NO_MARGIN
 from exporter.analysis.doubts import MIN_SESSIONS, Reason
 from exporter.analysis.evidence import ArmSums, Design
 from exporter.analysis.forecast import MONTH_DAYS, Forecast, Traffic, Wait, forecast
+from exporter.analysis.periods import date_of
 from exporter.analysis.verdicts import Findings, mean
 from exporter.core.metrics import CUSTOM_METRIC
 from exporter.report.numbers import amount, counted, listed, percent
@@ -75,11 +76,13 @@ class Decisions:
         findings: Findings,
         names: Mapping[str, str],
         file: str = "",
+        today: int = 0,
     ) -> None:
         self._design, self._arms = design, arms
         self._findings, self._names, self._file = findings, names, file
         self._control = findings.control or ""
         self._traffic = Traffic.of(arms.values())
+        self._standstill = _standstill(design, self._traffic, today)
 
     def results(self) -> list[DecisionResult]:
         rule = self._design.decision
@@ -124,7 +127,7 @@ class Decisions:
             decision.status,
             " ".join(self._sentences(decision, forecasts, left)),
             left.sessions if left else None,
-            left.days if left and not self._has_ended(left) else None,
+            left.days if left and not self._is_stuck(left) else None,
             [self._requirement(c, by_key.get(c.metric.key)) for c in decision.comparisons],
         )
 
@@ -140,7 +143,7 @@ class Decisions:
             f"within {self._margin(c)}" if margin.size else "better",
             left.sessions if left else None,
             if_equal.sessions if if_equal else None,
-            in_a_month,
+            None if self._standstill else in_a_month,
         )
 
     def _sentences(
@@ -197,8 +200,10 @@ class Decisions:
         self, forecasts: Sequence[tuple[Comparison, Forecast]], left: Wait | None
     ) -> Iterator[str]:
         """Early estimates are mostly noise, so this goes by the variances alone."""
-        if self._has_ended(left):
-            yield "But the experiment has ended, and enrolls no more sessions."
+        if self._is_stuck(left):
+            yield f"But {self._standstill}."
+            return
+        if self._standstill:
             return
         if left and left.days > self._design.days.stop - 1 - self._traffic.last_day:
             yield f"`until: {self._design.until}` ends the experiment sooner than that."
@@ -217,9 +222,9 @@ class Decisions:
         if sizes := [self._reach(c, found.in_a_month) for c, found in shown if found.in_a_month]:
             yield f"Another {MONTH_DAYS} days could show {listed(sizes)}."
 
-    def _has_ended(self, left: Wait | None) -> bool:
+    def _is_stuck(self, left: Wait | None) -> bool:
         """False where the sessions that there are only have to age."""
-        return self._design.forced is not None and (left is None or left.sessions > 0)
+        return self._standstill is not None and (left is None or left.sessions > 0)
 
     def _reach(self, c: Comparison, size: float) -> str:
         what = "gain" if c.margin == NO_MARGIN else "margin"
@@ -228,7 +233,7 @@ class Decisions:
     def _time(self, wait: Wait) -> str:
         if not wait.sessions:
             return f"about {counted(wait.days, 'more day')}, for outcomes to come in"
-        if self._has_ended(wait):
+        if self._is_stuck(wait):
             return f"about {counted(wait.sessions, 'more session')}"
         rate = counted(max(round(self._traffic.sessions_a_day), 1), "session")
         days = f"{counted(wait.days, 'day')} at {rate} a day"
@@ -261,6 +266,17 @@ class Decisions:
 
     def _base(self, c: Comparison) -> float | None:
         return mean(self._arms[self._control], c.metric)
+
+
+def _standstill(design: Design, traffic: Traffic, today: int) -> str | None:
+    """Why no more sessions can be expected, if that is so."""
+    if design.forced is not None:
+        return "the experiment has ended, and enrolls no more sessions"
+    if today >= design.days.stop:
+        return f"`until: {design.until}` has passed, so no new session counts"
+    if traffic.has_stopped_by(today):
+        return f"no session has come since {date_of(traffic.last_day)}"
+    return None
 
 
 def _size(c: Comparison, change: float) -> str:

@@ -77,7 +77,7 @@ class ResultsRoute:
         fleet = self._context.fleet.results(url, config, snapshot.ledger) if url else None
         scope: Scope
         if isinstance(fleet, Fleet):
-            experiments, scope = fleet
+            experiments, scope, _ = fleet
         else:
             # The cause names an inside address, and may quote what answered there.
             problem = fleet if caller or fleet is None else _NO_FLEET

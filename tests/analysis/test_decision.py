@@ -5,6 +5,7 @@ from msgspec import structs
 from pytest import approx
 
 from exporter import define_ab
+from exporter.analysis.periods import date_of
 from exporter.analysis.summary import summaries
 from exporter.core.bridge import DAY, Bridge
 from exporter.core.counters import NANO
@@ -73,8 +74,23 @@ def test_a_cheaper_variant_ships_once_its_guardrails_hold():
     assert structs.astuple(found.headlines[0]) == ("b", "better", "should ship")
 
 
+def test_no_days_are_promised_once_sessions_have_stopped_coming():
+    def on(today, **options):
+        arms = ("a", usual(100, 2)), ("b", usual(100))
+        return decision(*arms, today=today, decision=CHEAPER, **options)
+
+    paused, stopped, closed = on(5), on(20), on(2, until=date_of(FIRST + 1))
+    assert paused.days_left == on(1, until=date_of(FIRST + 1)).days_left == 4
+    assert stopped.text.endswith(f"But no session has come since {date_of(FIRST)}.")
+    assert closed.text.endswith("has passed, so no new session counts.")
+    for found in (stopped, closed):
+        assert (found.sessions_left, found.days_left) == (paused.sessions_left, None)
+        assert "day" not in found.text
+        assert not any(each.shown_in_a_month for each in found.requirements)
+
+
 def test_the_default_guardrails_keep_an_early_saving_waiting_for_as_long_as_it_says():
-    found = decision(("a", usual(100, 2)), ("b", usual(100)), decision=CHEAPER)
+    found = decision(("a", usual(100, 2)), ("b", usual(100)), today=0, decision=CHEAPER)
     assert (found.status, found.days_left) == ("wait", 4)
     assert states(found) == {COST: "met"} | dict.fromkeys(
         ("failureRate", "cancellationRate", "openTurnsPerSession"), "open"
@@ -156,7 +172,7 @@ def test_a_small_team_learns_on_its_first_day_what_a_margin_costs():
 
 def test_a_handful_of_lucky_sessions_promise_no_time():
     arms = ("a", merging(60, 20, 2)), ("b", merging(80, 20))
-    found = decision(*arms, outcomes=RATED, decision=guarded("2pp"))
+    found = decision(*arms, today=0, outcomes=RATED, decision=guarded("2pp"))
     assert (found.status, found.sessions_left) == ("wait", None)
     assert "If the arms are equal on merged, its margin of 2 pp" in found.text
 
@@ -176,7 +192,8 @@ def test_no_time_is_promised_while_an_estimate_is_past_its_margin():
 
 def test_a_wait_that_outlasts_until_says_so():
     arms = ("a", usual(100, 2)), ("b", usual(100))
-    assert "`until: 2026-03-02`" in decision(*arms, decision=CHEAPER, until="2026-03-02").text
+    found = decision(*arms, today=0, decision=CHEAPER, until="2026-03-02")
+    assert "`until: 2026-03-02` ends the experiment sooner" in found.text
 
 
 def test_sessions_that_only_have_to_age_need_days_and_no_more_sessions():

@@ -9,7 +9,9 @@ from itertools import count
 import pytest
 
 from exporter import Recorder
+from exporter.analysis.summary import summaries
 from exporter.errors import UserError
+from exporter.fleet.results import Fleet
 from exporter.ledger import journal, schema
 from exporter.ledger.database import Unavailable, remove
 from tests.support.process import Served, eventually, free_port, run
@@ -75,6 +77,36 @@ def test_a_stop_forces_the_control_and_is_told_everywhere(harmful, caplog):
     assert (found["by"], found["variant"], found["stop"]["variant"]) == ("auto_stop", "a", "b")
     assert "failure rate is" in found["stop"]["evidence"] in found["text"]
     assert harmful.scrape().errors() == {}
+
+
+@pytest.mark.parametrize("through_prometheus", [False, True])
+def test_agents_share_alpha(rig, monkeypatch, through_prometheus):
+    def write(agent, numbers, failing):
+        for number in numbers:
+            variant = "ab"[number % 2]
+            log = rig.log(f"{agent}_{number}", agent=agent).start({"exp": variant})
+            log.turn(status="error" if variant == "b" and number // 2 in failing else None)
+
+    def as_a_fleet(url, config, ledger):
+        own = summaries(rig.snapshot, config.declared.designs, rig.now)
+        return Fleet([], None, list(own))
+
+    rig.declare(WATCHED)
+    for agent in range(20):
+        write(f"quiet{agent}", range(2), ())
+    write("bot", range(200), range(18))
+    rig.start()
+    results = rig.client().simulate_get("/v1/abs").json["experiments"]
+    (own,) = (result for result in results if result["agent"] == "bot")
+    assert own["analysis"]["decisions"][0]["status"] == "stop"
+    if through_prometheus:
+        rig.start(prometheus=f"http://127.0.0.1:{free_port()}")
+        monkeypatch.setattr(rig.sidecar._fleet, "results", as_a_fleet)
+    check(rig)
+    assert rig.scrape()("auto_stop_timestamp_seconds") is None
+    write("bot", range(200, 240), range(120))
+    check(rig)
+    assert rig.scrape()("auto_stop_timestamp_seconds", variant="b")
 
 
 def test_without_the_key_nothing_stops(harmful):

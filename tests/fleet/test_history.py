@@ -9,6 +9,7 @@ from exporter.errors import UserError
 from exporter.fleet import replicas
 from exporter.fleet.scrape import read_replica
 from tests.fleet.fleets import EXPERIMENT, SESSIONS, assert_same, experiments
+from tests.support.logs import START
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +30,10 @@ def test_a_replica_gone_for_weeks_counts_and_a_rebuilt_one_counts_once(past):
     assert found[0]["fleet"] == {"replicas": 3, "notes": [], "silent": [ANY]}
 
 
-def test_a_fleet_decides_as_one_root_does_with_no_config_at_hand(past):
+@pytest.mark.parametrize("is_recent", [False, True])
+def test_a_fleet_decides_as_one_root_does_with_no_config_at_hand(past, is_recent):
+    for part in range(3 * is_recent):
+        past.write(1000 + part, part, day=(datetime.now(UTC) - START).days - 1 - part)
     past.declare(
         EXPERIMENT + "slow_turn_seconds: 5\n"
         "decision: {guardrails: {slowTurnRate: 20pp, costUsdPerSession: 400%, failureRate: 15pp}}"
@@ -38,7 +42,8 @@ def test_a_fleet_decides_as_one_root_does_with_no_config_at_hand(past):
     found = experiments("--prometheus", past.serve())
     assert_same(found, past.expected())
     (decision,) = found[0]["analysis"]["decisions"]
-    assert (decision["status"], decision["daysLeft"] > 0) == ("wait", True)
+    assert (decision["status"], bool(decision["daysLeft"])) == ("wait", is_recent)
+    assert ("no session has come since 2026-05-" in decision["text"]) != is_recent
 
 
 def test_what_retention_may_have_lost_is_noted(past):
