@@ -39,6 +39,7 @@ _FORMULAS = {
 
 def migrate(db: sqlite3.Connection) -> None:
     rule_ids = _migrate_metadata(db)
+    _mark_unnamed_calls(db)
     for rowid, stored in db.execute("SELECT rowid, sums FROM days").fetchall():
         sums = _sums_by_ratio(unpack(stored, _OBJECT), rule_ids)
         db.execute("UPDATE days SET sums = ? WHERE rowid = ?", (pack(sums), rowid))
@@ -72,6 +73,15 @@ def migrate(db: sqlite3.Connection) -> None:
             migrated.append((*_session(stored, rule_ids), rowid))
         db.executemany("UPDATE sessions SET state = ?, rules = ? WHERE rowid = ?", migrated)
         db.executemany("UPDATE sessions SET stamp = ?, gone = NULL WHERE rowid = ?", unsettled)
+
+
+def _mark_unnamed_calls(db: sqlite3.Connection) -> None:
+    """Format 1 kept errors by tool, but not calls. Later calls must not pass for all of them."""
+    for rowid, stored in db.execute("SELECT rowid, totals FROM arms").fetchall():
+        arm = unpack(stored, _OBJECT)
+        if calls := arm.get("folded", {}).get("toolCalls"):
+            arm["folded"]["toolResult:unknown"] = calls
+            db.execute("UPDATE arms SET totals = ? WHERE rowid = ?", (pack(arm), rowid))
 
 
 def _is_unsettled(stored: dict[str, Raw], is_gone: bool) -> bool:

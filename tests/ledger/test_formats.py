@@ -58,6 +58,16 @@ def test_its_open_turn_ends_and_its_samples_go_on(rig, opened):
     assert samples == [(f"{LEDGER}-0000000001", 2), (f"{LEDGER}-0000000002", 3)]
 
 
+def test_its_tool_calls_are_not_left_out_beside_later_ones(rig, opened):
+    rig.live_log("ses_new").start().turn()
+    rig.settle()
+    variant = rig.client().simulate_get("/v1/abs").json["experiments"][0]["variants"][0]
+    assert variant["toolCallsByTool"] == {
+        "unknown": variant["metrics"]["toolCalls"] - 1,
+        "search": 1,
+    }
+
+
 def test_its_deleted_session_is_unlisted_and_not_counted_again(rig, opened):
     listed = rig.client("secret").simulate_get("/v1/abs?experiment=exp&variant=a").json["sessions"]
     assert {session["sessionId"] for session in listed} == {"ses_kept", f"{1:032x}"}

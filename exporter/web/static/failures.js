@@ -52,7 +52,8 @@ function codesOf({ failuresByCode, metrics: { turns } }) {
 }
 
 function toolsOf({ toolErrorsByTool, toolCallsByTool, metrics }) {
-  const calls = new Map(Object.entries(toolCallsByTool));
+  // While some calls are of an unknown tool, a share of the others would be too high.
+  const calls = new Map(toolCallsByTool.unknown ? [] : Object.entries(toolCallsByTool));
   return Object.entries(toolErrorsByTool).map(([tool, number]) => ({
     ...cause(tool, number, metrics.toolCalls),
     filter: { tool },
