@@ -83,6 +83,10 @@ def write_session(folders: Folders, name: str, rng: random.Random, *, assigned: 
     return log.append(*lines)
 
 
+def ends_in_mid_turn(log: Log) -> bool:
+    return json.loads(log.path.read_bytes().splitlines()[-1])["type"] == "action.result"
+
+
 def live_a_while(release: Path, folders: Folders, sessions: int, rng: random.Random) -> dict:
     """Leaves a data folder of the release, and returns what the release shows of it."""
     folders.declare(YAML)
@@ -100,7 +104,9 @@ def live_a_while(release: Path, folders: Folders, sessions: int, rng: random.Ran
     logs += (write_session(folders, f"ses_{n}", rng).idle() for n in range(100, sessions))
     with serving(release, folders, folders.data) as served:
         ready(served)
-    for log in rng.sample(logs, len(logs) // 2):
+    # The upgrade closes a deleted log's open turn, which changes figures on purpose.
+    ended = [log for log in logs if not ends_in_mid_turn(log)]
+    for log in rng.sample(ended, len(logs) // 2):
         shutil.rmtree(log.path.parent)
     with serving(release, folders, folders.data) as served:
         shown = observe(release, ready(served), folders.data)
