@@ -2,7 +2,9 @@
 
 import random
 import re
+import shutil
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -158,6 +160,20 @@ def test_each_kind_of_trouble_leads_to_its_sessions(rig, page, visit):
         for session in sessions:
             expect(page.locator("td.id", has_text=session)).to_be_visible()
     expect(page.locator("#sessions option:checked")).to_have_text(["b", "Failed with quota"])
+
+
+def test_a_tool_has_no_error_rate_while_its_calls_are_only_partly_known(rig, page, visit):
+    """Format 1 has one error in three calls of `search`, and did not count calls by tool."""
+    shutil.copytree(
+        Path(__file__).parents[1] / "formats" / "1", rig.root.parent, dirs_exist_ok=True
+    )
+    rig.log("ses_a").start({"exp": "a"}).turn(errors=1)
+    rig.log("ses_b").start({"exp": "b"}).turn(tools=4, errors=1)
+    rig.start()
+    visit("#/exp")
+    in_a, in_b = (page.locator(".causes li", has_text="search").nth(at) for at in (0, 1))
+    expect(in_b).to_contain_text("25% of its calls")
+    expect(in_a.locator(".figure")).to_have_text(["2", ""])
 
 
 def test_with_no_decision_the_charts_lead_with_what_differs(harmed, page, visit):
