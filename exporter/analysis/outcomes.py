@@ -41,8 +41,9 @@ def outcome_sums(
     options: OutcomeOptions,
     arms: Mapping[str, tuple[Mapping[int, SumsByRatio], SumsByRatio]],
     today: int,
+    last_value_day: int = 0,
 ) -> dict[str, OutcomeSums]:
-    """Takes each arm's sums by day, and their total."""
+    """Takes each arm's sums by day, and their total. Other sessions may give a `last_value_day`."""
     key = outcome_ratio(name).key
     # All of a day's sessions are `wait_days` old only when one more day has passed.
     ripe = today - options.wait_days - 1 if options.wait_days else float("inf")
@@ -52,7 +53,7 @@ def outcome_sums(
         return next((day for day in days if day <= ripe and by_day[day].get(ratio, NO_SUMS).n), 0)
 
     last_day = max((last_with(COST, by_day) for by_day, _ in arms.values()), default=0)
-    last_value_day = max((last_with(key, by_day) for by_day, _ in arms.values()), default=0)
+    last_value_day = max([last_value_day, *(last_with(key, by_day) for by_day, _ in arms.values())])
     counted_until = last_day if options.missing is None else last_value_day
 
     def of(by_day: Mapping[int, SumsByRatio], total: SumsByRatio) -> OutcomeSums:

@@ -38,7 +38,15 @@ class Subsets:
         design = structs.replace(
             design, alpha=design.alpha / among, decision=None, metrics=chosen, control=whole.control
         )
-        found = analyse(design, self._sums(self._empty.plus(arms, self._now)), whole.metrics)
+        # Values in any segment show that the sender works, so `missing` fills those days in all.
+        last_value_days = {
+            name: sums.last_value_day
+            for arm in self.whole.sums.values()
+            for name, sums in arm.outcomes.items()
+            if design.options_of(name).missing is not None
+        }
+        sums = self._sums(self._empty.plus(arms, self._now), last_value_days)
+        found = analyse(design, sums, whole.metrics)
         # A segment may be too small to show what is wrong with the split, but it shares the fault.
         doubts = {c.variant: c.doubt for c in whole.comparisons if c.reason in _OF_THE_SPLIT}
         for comparison in found.comparisons:
@@ -66,8 +74,10 @@ class Subsets:
         comparisons = [c for c in found.comparisons if c.metric in self.findings.metrics]
         return structs.replace(found, comparisons=comparisons)
 
-    def _sums(self, snapshot: Snapshot) -> Mapping[str, ArmSums]:
-        found = summaries(snapshot, {self.whole.name: self._design}, self._now)
+    def _sums(
+        self, snapshot: Snapshot, last_value_days: Mapping[str, int] | None = None
+    ) -> Mapping[str, ArmSums]:
+        found = summaries(snapshot, {self.whole.name: self._design}, self._now, last_value_days)
         return next((summary.sums for summary in found), {})
 
 

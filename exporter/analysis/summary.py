@@ -51,8 +51,16 @@ class Summary(Struct, frozen=True):
         return metrics_with(self.rules, design.better, outcomes, shares, design.slow_turn_seconds)
 
 
-def summaries(snapshot: Snapshot, designs: Mapping[str, Design], now: float) -> Iterator[Summary]:
-    """`now` decides which sessions have waited long enough for their outcomes."""
+def summaries(
+    snapshot: Snapshot,
+    designs: Mapping[str, Design],
+    now: float,
+    last_value_days: Mapping[str, int] | None = None,
+) -> Iterator[Summary]:
+    """`now` decides which sessions have waited long enough for their outcomes.
+
+    For a segment, `last_value_days` are those of the whole experiment, by outcome.
+    """
     plan, today = snapshot.plan, int(now // DAY)
     for (agent, name), found in snapshot.experiments().items():
         design, rules = designs.get(name, Design()), plan.complete_rules_of(name)
@@ -75,7 +83,7 @@ def summaries(snapshot: Snapshot, designs: Mapping[str, Design], now: float) -> 
                 )
                 for key, arm in arms.items()
             },
-            sums=_sums(arms, design, ratios, today),
+            sums=_sums(arms, design, ratios, today, last_value_days or {}),
             today=today,
         )
 
@@ -96,7 +104,11 @@ def oldest_day(arms: Iterable[Arm]) -> int:
 
 
 def _sums(
-    arms: Mapping[str, Arm], design: Design, ratios: list[Ratio], today: int
+    arms: Mapping[str, Arm],
+    design: Design,
+    ratios: list[Ratio],
+    today: int,
+    last_value_days: Mapping[str, int],
 ) -> dict[str, ArmSums]:
     oldest, window = oldest_day(arms.values()), design.days
     analysed = {}
@@ -111,7 +123,10 @@ def _sums(
         if analysed[key][1].get(outcome_ratio(name).key, NO_SUMS).n
     )
     declared = {**dict.fromkeys(seen, OutcomeOptions()), **design.outcomes}
-    by_outcome = {n: outcome_sums(n, options, analysed, today) for n, options in declared.items()}
+    by_outcome = {
+        n: outcome_sums(n, options, analysed, today, last_value_days.get(n, 0))
+        for n, options in declared.items()
+    }
 
     has_users = design.unit == "user" or (
         design.unit != "session" and any(a.buckets and a.buckets.has_users for a in arms.values())

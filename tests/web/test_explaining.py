@@ -135,6 +135,21 @@ def test_segments_keep_to_the_window_and_keep_deleted_sessions(rig):
     assert sizes(analysis(rig, by="channel")) == {"http": 2}
 
 
+@pytest.mark.parametrize("users", [False, True])
+def test_a_segment_counts_the_days_that_the_whole_does_for_an_outcome(rig, users):
+    rig.declare(EXPERIMENT + "outcomes: {merged: {missing: 0, wait_days: 0}}")
+    for day in range(4):
+        for channel, merges in {"http": True, "slack": day == 0, "email": False}.items():
+            user = {"userId": f"{channel} {day}"} if users else {}
+            log = session(rig, f"{channel}{day}", "a", day, channelId=channel, **user).turn()
+            if merges:
+                log.append(log.line("outcome.recorded", {"name": "merged", "value": 1}))
+    rig.start(allow_anonymous=True)
+    segments = analysis(rig, by="channel")["segments"]
+    means = {s["value"]: s["arms"][0]["means"]["outcome.merged"] for s in segments}
+    assert means == {"http": 1, "slack": 0.25, "email": 0}
+
+
 def test_an_unlisted_key_is_refused_with_the_choices(rig):
     rig.declare(EXPERIMENT)
     rig.start(allow_anonymous=True)
