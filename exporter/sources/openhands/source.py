@@ -33,6 +33,7 @@ class OpenHands:
         self._max_bytes = max_bytes
         self._prices = prices
         self._clock = clock
+        self._found = UNSURE, False  # the root's stamp, and whether it held a conversation then
 
     def agent_folders(self, problems: Problems) -> dict[str, str]:
         files.check_folder(self.root)
@@ -129,8 +130,13 @@ class OpenHands:
         """Agents keep caches here. Only a root with no conversation at all may be the wrong one."""
         if FOLDER_NAME.fullmatch(name):
             return
-        if name[0] == "." or name in ("lost+found", "npm-cache"):
+        if name[0] == "." or name in ("lost+found", "npm-cache") or self._has_conversations():
             raise FileNotFoundError
-        with os.scandir(self.root) as entries:
-            if any(FOLDER_NAME.fullmatch(entry.name) for entry in entries):
-                raise FileNotFoundError
+
+    def _has_conversations(self) -> bool:
+        """Each folder of a wrong root asks, so the answer is kept until the root changes."""
+        stamp = files.trusted_stamp(os.stat(self.root))
+        if stamp == UNSURE or stamp != self._found[0]:
+            with os.scandir(self.root) as entries:
+                self._found = stamp, any(FOLDER_NAME.fullmatch(entry.name) for entry in entries)
+        return self._found[1]

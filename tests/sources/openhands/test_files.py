@@ -191,6 +191,17 @@ def test_a_root_that_is_a_level_off_says_what_it_should_hold(rig, caplog):
     assert "--openhands-root must hold" in caplog.text
 
 
+def test_a_wrong_root_is_not_listed_again_for_each_of_its_folders(rig, monkeypatch):
+    for number in range(50):
+        (rig.root / f"project_{number}").mkdir()
+    os.utime(rig.root, (0, 0))
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    rig.start()
+    assert rig.health.unreadable_sessions == 50
+    assert listed.count(str(rig.root)) < 20
+
+
 @pytest.mark.parametrize(("name", "conversations"), [("npm-cache", 0), ("uv-cache", 1)])
 def test_an_agents_cache_in_the_root_is_ignored(rig, name, conversations):
     (rig.root / name / "_cacache").mkdir(parents=True)
