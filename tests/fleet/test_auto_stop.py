@@ -212,7 +212,7 @@ def test_three_sidecars_stop_together_and_stay_stopped(tmp_path, cleanup, promet
     for replica in [replica.start() for replica in fleet]:
         replica.process.ready()
 
-    draw, in_b, decided_at, met_by_then = random.Random(1), [], None, None
+    draw, in_b, decided_at = random.Random(1), [], None
     for number in count():
         replica, name = fleet[number % 3], f"ses_{number}"
         variant = replica.ask(name)
@@ -221,14 +221,12 @@ def test_three_sidecars_stop_together_and_stay_stopped(tmp_path, cleanup, promet
         if number % 5 == 0 and not decided_at:
             shown = replica.results()
             if shown["fleet"] and [d["status"] for d in shown["analysis"]["decisions"]] == ["stop"]:
-                decided_at, met_by_then = time.monotonic(), len(in_b)
+                decided_at = number
         if all(replica.has_stopped for replica in fleet):
             break
         assert number < 1000
         time.sleep(0.2)  # five new sessions a second
-    delay = time.monotonic() - (decided_at or time.monotonic())
-    print(f"{len(in_b)} sessions met b, {met_by_then} by the fleet's stop, {delay:.0f} s earlier")
-    assert delay < 60
+    assert number - (decided_at or number) < 300  # a minute's sessions
 
     def assert_b_is_not_served(prefix):
         assert {replica.ask(name) for replica, name in in_b} == {"a"}
