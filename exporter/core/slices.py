@@ -33,18 +33,18 @@ class Slices(Generic[Label]):
         self._bridges[label].add(agent, _NO_SESSION, alone, live=True)
         self._pending += 1
         if self._pending >= _SUMMED_AT_ONCE:
-            self._sum()
+            self.sum_pending()
 
     def arms(self, agent: str) -> dict[Label, list[Arm]]:
         """For each label that the agent has a session with."""
-        self._sum()
+        self.sum_pending()
         return {
             label: arms
             for label, snapshot in self._summed.items()
             if (arms := [arm for arm in snapshot.arms.values() if arm.key.agent == agent])
         }
 
-    def _sum(self) -> None:
+    def sum_pending(self) -> None:
         for label, bridge in self._bridges.items():
             former = self._summed.get(label) or Snapshot(self._plan)
             self._summed[label] = former.plus(bridge.deltas(), self._now)

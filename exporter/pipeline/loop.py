@@ -157,7 +157,7 @@ class Loop:
             self._books.begin_again()
             self._replay()
             return
-        self._enroller.note_counted(self._tailer.last_enrollment)
+        self._enroller.note_counted(self._tailer.last_entry)
         self._callbacks.offer(self._books.metadata.last_sample)
         self._do_chores(now)
         if not health.is_ready and not self._scheduler.is_behind:
@@ -209,7 +209,7 @@ class Loop:
 
     def _save(self) -> None:
         delivered = self._follow_callbacks()
-        self._books.save(delivered=delivered, last_enrollment=self._tailer.last_enrollment)
+        self._books.save(delivered=delivered, last_enrollment=self._tailer.last_entry)
 
     def _explain_silence(self) -> None:
         if self._scheduler.is_behind:

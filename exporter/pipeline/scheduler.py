@@ -77,7 +77,7 @@ class Scheduler:
 
     @property
     def is_behind(self) -> bool:
-        return bool(self._backlog) or self._tailer.has_new_enrollments
+        return bool(self._backlog) or self._tailer.has_new_entries
 
     @property
     def is_busy(self) -> bool:
@@ -103,8 +103,8 @@ class Scheduler:
 
     def step(self, paths: Iterable[str] = ()) -> None:
         """`paths` are those that notifications have named since the last step."""
-        if self._tailer.has_new_enrollments:
-            self._note(self._tailer.fold_enrollments(_LIVE_BYTES), self._backlog)
+        if self._tailer.has_new_entries:
+            self._note(self._tailer.fold_journal(_LIVE_BYTES), self._backlog)
         changed = self._changed(paths)
         self._add_to_backlog(changed[_LIVE_SESSIONS:])
         if changed:

@@ -38,16 +38,16 @@ class Tailer:
         self._recounts = Recounts()
         self._heirs: dict[SessionKey, SessionKey] = {}  # found by the last reading
         self._traced = 0, 0
-        self._last_enrollment = min(books.metadata.last_enrollment, books.journal.last)
+        self._last_entry = min(books.metadata.last_enrollment, books.journal.last)
 
     @property
-    def last_enrollment(self) -> int:
-        """The sequence number of the last journal entry that is folded, of whatever kind."""
-        return self._last_enrollment
+    def last_entry(self) -> int:
+        """The sequence number of the last journal entry that is folded."""
+        return self._last_entry
 
     @property
-    def has_new_enrollments(self) -> bool:
-        return self._last_enrollment < self._journal.last
+    def has_new_entries(self) -> bool:
+        return self._last_entry < self._journal.last
 
     def count_traced(self) -> int:
         """The sessions from traces. They are counted again only when the journal has grown."""
@@ -93,13 +93,13 @@ class Tailer:
         books.save(replayed=True)
         return True
 
-    def fold_enrollments(self, budget: int) -> Batch:
+    def fold_journal(self, budget: int) -> Batch:
         """Commits the next page of the journal. Returns the sessions that it had to read."""
         last = self._journal.last
-        enrolled = self._journal.after(self._last_enrollment)
-        batch = self.read(self._fold_without_reading(enrolled.values()), budget)
+        page = self._journal.after(self._last_entry)
+        batch = self.read(self._fold_without_reading(page.values()), budget)
         self.commit(batch)
-        self._last_enrollment = max(enrolled, default=last)
+        self._last_entry = max(page, default=last)
         return batch
 
     def read(self, keys: Iterable[SessionKey], budget: int, *, recount: bool = False) -> Batch:
@@ -139,13 +139,13 @@ class Tailer:
         new = [source for source in sources if source.root not in roots]
         ends = ends_of_logs(new)
         if is_first:
-            self._last_enrollment = self._journal.last
+            self._last_entry = self._journal.last
             traces = self._sources.get(TRACES)
             traced = ((key, traces.end(key)) for key in self._journal.traced()) if traces else ()
             ends = chain(ends, traced, ((key, 0) for key in self._journal.without_log()))
         if new or is_first:
             roots = roots | {source.root: time() for source in new}  # the clock that dates files
-            books.add_history(ends, roots=roots, last_enrollment=self._last_enrollment)
+            books.add_history(ends, roots=roots, last_enrollment=self._last_entry)
 
     def _fold_without_reading(self, keys: Iterable[SessionKey]) -> list[SessionKey]:
         """Returns the other keys, to be read.
@@ -172,7 +172,7 @@ class Tailer:
                     source, key, session, self._books.metadata.roots[source.root]
                 )
             may_leave = not self._books.snapshot.plan.may_end.isdisjoint(session.arms)
-            if source and not (session.can_enroll or may_leave or self.has_new_enrollments):
+            if source and not (session.can_enroll or may_leave or self.has_new_entries):
                 yield key, session, []
                 continue
             # Held while the log is read, so an entry comes wholly before or after the reading.

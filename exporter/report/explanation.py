@@ -20,8 +20,8 @@ from exporter.report.comparisons import HistoryPoint, Segment, arm_results, comp
 from exporter.report.document import ExperimentResult
 from exporter.report.numbers import counted
 
-MAX_SEGMENTS = 20
-MAX_VALUES = 200
+MAX_SEGMENTS = 20  # values that are shown apart
+MAX_VALUES = 200  # values that are summed apart, to find the largest among them
 _NO_VALUE = ""
 _OTHER = None
 
@@ -62,7 +62,7 @@ class RowSums:
     def finish(self) -> None:
         """After this, any thread may read it."""
         for sorter in filter(None, self._sorters.values()):
-            sorter.slices.arms("")
+            sorter.slices.sum_pending()
 
     def _sorter(self, name: str) -> "_Sorter | None":
         declared = self._experiments.get(name)
@@ -72,7 +72,7 @@ class RowSums:
 
 
 class _Sorter:
-    """Labels one experiment's sessions."""
+    """Puts each of one experiment's sessions in the slice of its value, or of its day."""
 
     def __init__(self, slices: Slices[str | int | None], design: Design, key: str | None) -> None:
         self.slices = slices

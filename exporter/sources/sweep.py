@@ -21,8 +21,8 @@ from exporter.sources.source import MISSING, UNSURE, FolderSource
 RECENT_SECONDS = 3600
 MAX_RECENT = 512
 _WATCHED_PER_SWEEP = 64
-# These are probes of one file. At two sweeps a second, a rotation takes under 5 s for 10,000
-# sessions, and 80 s for 100,000.
+# Each sweep's budget for idle sessions, of which one takes its source's `probe_cost`. At a cost of
+# 1 and two sweeps a second, a rotation takes under 5 s for 10,000 sessions, and 80 s for 100,000.
 _IDLE_PER_SWEEP = 1150
 _IDLE_PER_SWEEP_IF_LARGE = 625
 _LARGE = 12_000

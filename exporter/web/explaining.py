@@ -12,8 +12,8 @@ from exporter.report.document import ExperimentResult
 from exporter.report.explanation import Experiments, Explainer, RowSums
 from exporter.web.context import Context
 
-_REST = 10  # sums are used again for so many times as long as they took to build
-_KEPT = 8
+_REUSE_FACTOR = 10  # sums are used again for so many times as long as they took to build
+_ANSWERS_KEPT = 8
 _NEEDS_TOKEN = "Segments are shown only to callers who may see sessions."
 _NOT_NOW = "The sessions cannot be read just now. Ask again in a moment."
 
@@ -57,10 +57,8 @@ class Explaining:
         explainer = Explainer(snapshot, declared, self._context.clock())
         for result in (result for result in results if experiment in (None, result.name)):
             if experiment and not result.fleet:
-                by_day, is_by_user = (
-                    _Question(None, experiment, None),
-                    result.analysis.unit == "user",
-                )
+                by_day = _Question(key=None, experiment=experiment, principal=None)
+                is_by_user = result.analysis.unit == "user"
                 explainer.add_history(result, self._sums(by_day, snapshot) if is_by_user else None)
             if key not in result.analysis.segment_keys:
                 continue
@@ -105,7 +103,9 @@ class Explaining:
                 sums.add(agent, session, question.experiment)
         sums.finish()
         now = self._context.clock()
-        others = [item for item in self._answers.items() if item[0] != question][1 - _KEPT :]
-        answer = _Answer(sums, snapshot, experiments, now + _REST * (now - began))
+        others = [item for item in self._answers.items() if item[0] != question][
+            1 - _ANSWERS_KEPT :
+        ]
+        answer = _Answer(sums, snapshot, experiments, now + _REUSE_FACTOR * (now - began))
         self._answers = dict([*others, (question, answer)])
         return sums

@@ -1,4 +1,4 @@
-"""Tells what a fork was made with from its own work."""
+"""A fork starts with copies of another conversation's events and usage. This tells which."""
 
 import os
 from contextlib import suppress
@@ -10,7 +10,7 @@ from exporter.sources.openhands.usage import Spent, Usage
 
 
 class Fork:
-    """Its source is the best witness. Where that is gone, times decide."""
+    """An event is a copy if the source conversation has it. Where that is gone, times decide."""
 
     def __init__(self, folder: Folder, source: str, made_at: datetime) -> None:
         self.source_status: os.stat_result | None = None

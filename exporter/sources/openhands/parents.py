@@ -7,7 +7,7 @@ from exporter.sources.openhands.records import Meta, decode_meta
 
 
 def oldest_ancestor(folder: Folder, meta: Meta) -> tuple[str, Meta] | None:
-    """Its folder's name and its meta.json, or that of its child if it is not on disk."""
+    """The ancestor's folder name and meta.json. One that is not on disk gets its child's."""
     found, seen = None, {folder.name}
     while name := folder_name(str(meta.parent_conversation_id)):
         if name in seen:

@@ -24,7 +24,7 @@ _decode_cursor = json.Decoder(Cursor | None).decode
 
 class OpenHands:
     name = "openhands"
-    probe_cost = 5
+    probe_cost = 5  # a probe looks at three files, where a log's looks at one
 
     def __init__(
         self, root: str, max_bytes: int, prices: Prices, clock: Callable[[], float] = time.time
