@@ -25,9 +25,9 @@ def opened(rig, monkeypatch):
     return rig.start(openhands_root=str(rig.root.with_name("conversations")))
 
 
-def test_each_earlier_format_has_a_folder():
-    earlier = range(1, max(schema.FORMAT.version, journal.FORMAT.version))
-    assert {folder.name for folder in FORMATS.iterdir()} >= set(map(str, earlier))
+def test_every_format_has_a_folder():
+    current = max(schema.FORMAT.version, journal.FORMAT.version)
+    assert {int(folder.name) for folder in FORMATS.iterdir()} == set(range(1, current + 1))
 
 
 def test_its_totals_are_kept_and_no_log_is_read_again(opened):

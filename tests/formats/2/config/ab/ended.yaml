@@ -1,0 +1,3 @@
+variants: {a: {}, b: {}}
+split: {by: always, variant: b}
+force: a

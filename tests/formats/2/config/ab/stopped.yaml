@@ -1,0 +1,3 @@
+variants: {a: {}, b: {}}
+split: {by: session_hash}
+decision: {goal: costUsdPerSession, auto_stop: true}
