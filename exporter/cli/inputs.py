@@ -111,6 +111,7 @@ def _from_logs(
         session_result,
     )
     from exporter.report.explanation import Explainer, RowSums, check_key
+    from exporter.report.packed_rows import PackedRows
 
     declared, plan, now = (
         config.declared.experiments,
@@ -120,6 +121,7 @@ def _from_logs(
     if by is not None:
         check_key(by, declared)
     by_day, by_value = (RowSums(plan, declared, key, now) for key in (None, by))
+    rows = PackedRows()
     newest: list[tuple[float, SessionKey, Session]] = []
 
     def keep(key: "SessionKey", session: "Session") -> None:
@@ -127,7 +129,7 @@ def _from_logs(
             by_value.add(key.agent, session)
         if not in_full:
             return
-        by_day.add(key.agent, session)
+        rows.add(key.agent, session)
         has_room = len(newest) < config.settings.max_sessions
         (heapq.heappush if has_room else heapq.heappushpop)(newest, (session.started, key, session))
 
@@ -137,6 +139,10 @@ def _from_logs(
         experiment_results(snapshot, declared, now),
         Explainer(snapshot, declared, now),
     )
+    # Summing rows by day is slow, and only a history by user needs it.
+    if any(result.analysis.unit == "user" for result in results):
+        for agent, session in rows.unpacked():
+            by_day.add(agent, session)
     for result in results:
         if in_full:
             explainer.add_history(result, by_day)

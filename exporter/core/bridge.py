@@ -1,4 +1,4 @@
-"""The on_sample bridge: what a change in a session adds to each of its arms, and its samples."""
+"""What a change in a session adds to each of its arms, and the samples that go to `on_sample`."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

@@ -262,3 +262,13 @@ def test_sessions_are_listed_by_their_signs_of_trouble(rig, monkeypatch):
     first = get(rig, toolErrors=True, limit=1)
     rest = listed(toolErrors=True, limit=1, page=first["nextPage"])
     assert sorted([first["sessions"][0]["sessionId"], *rest]) == ["erring", "erring too"]
+
+
+def test_report_gives_a_history_by_user_for_an_experiment_that_only_the_logs_name(rig):
+    for number in range(6):
+        log = rig.log(f"ses_{number}", start=START + timedelta(number // 2))
+        log.append(log.line("session.started", {"userId": f"user-{number}"}))
+        log.start({"exp": "ab"[number % 2]}).turn()
+    done = CliRunner().invoke(main, ["report", "--state-root", str(rig.root), "--format", "json"])
+    found = json.loads(done.stdout)["experiments"][0]["analysis"]
+    assert (found["unit"], [point["sessions"] for point in found["history"]]) == ("user", [2, 4, 6])
