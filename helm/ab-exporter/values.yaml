@@ -79,9 +79,9 @@ exporter:
   port: 19464
   env: []
   volumeMounts: []
-  # Measured at 100,000 sessions: idle, 10m and 72 MB; each 1,000 events a second add about 15m.
+  # Measured at 100,000 sessions: idle, 10m and 85 MB; each 1,000 events a second add about 15m.
   resources:
-    requests: {cpu: 25m, memory: 96Mi}
+    requests: {cpu: 25m, memory: 128Mi}
     limits: {memory: 512Mi}
   securityContext:
     allowPrivilegeEscalation: false
