@@ -1,25 +1,28 @@
 """Holds a report's session rows in little memory, until it is known whether they are needed."""
 
+import zlib
 from collections.abc import Iterator
-from gzip import GzipFile
-from io import BufferedWriter, BytesIO
 
 from msgspec import json
 
 from exporter.core.session import Session
 
-_decode = json.Decoder(tuple[str, Session]).decode
+_PAGE = 500
+_decode = json.Decoder(list[tuple[str, Session]]).decode
 
 
 class PackedRows:
     def __init__(self) -> None:
-        self._bytes = BytesIO()
-        self._lines = BufferedWriter(GzipFile(fileobj=self._bytes, mode="wb", compresslevel=1))
+        self._pages: list[bytes] = []
+        self._latest: list[tuple[str, Session]] = []
 
     def add(self, agent: str, session: Session) -> None:
-        self._lines.write(json.encode((agent, session)) + b"\n")
+        self._latest.append((agent, session))
+        if len(self._latest) == _PAGE:
+            self._pages.append(zlib.compress(json.encode(self._latest), level=1))
+            self._latest = []
 
     def unpacked(self) -> Iterator[tuple[str, Session]]:
-        """No row can be added after this."""
-        self._lines.close()
-        return map(_decode, GzipFile(fileobj=BytesIO(self._bytes.getvalue())))
+        for page in self._pages:
+            yield from _decode(zlib.decompress(page))
+        yield from self._latest

@@ -264,7 +264,8 @@ def test_sessions_are_listed_by_their_signs_of_trouble(rig, monkeypatch):
     assert sorted([first["sessions"][0]["sessionId"], *rest]) == ["erring", "erring too"]
 
 
-def test_report_gives_a_history_by_user_for_an_experiment_that_only_the_logs_name(rig):
+def test_report_gives_a_history_by_user_for_an_experiment_that_only_the_logs_name(rig, monkeypatch):
+    monkeypatch.setattr("exporter.report.packed_rows._PAGE", 4)
     for number in range(6):
         log = rig.log(f"ses_{number}", start=START + timedelta(number // 2))
         log.append(log.line("session.started", {"userId": f"user-{number}"}))
